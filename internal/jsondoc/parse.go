@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -97,6 +98,9 @@ func (d *document) parse() error {
 			}
 			d.unclosed = append(d.unclosed, len(d.nodes))
 		default:
+		}
+		if len(d.nodes) == cap(d.nodes) {
+			d.nodes = slices.Grow(d.nodes, 2*len(d.nodes)) // append alone would copy a long index many times over
 		}
 		d.nodes = append(d.nodes, node{start: start, end: end, next: len(d.nodes) + 1})
 	}
