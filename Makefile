@@ -1,0 +1,30 @@
+LINT_VERSION := v2.15.0
+CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
+TOOLS := $(CACHE)/onceward/bin
+MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*')))
+
+# Runs a command in every module, and fails at the end if any run failed.
+in_each_module = status=0; for module in $(MODULES); do (cd "$$module" && $(1)) || status=1; done; exit $$status
+
+.PHONY: test test-short lint vet linter
+
+# Everything under the race detector, against private PostgreSQL and RabbitMQ servers.
+test:
+	go run ./internal/cmd/withservers sh -c '$(call in_each_module,go test -race -count=1 ./...)'
+
+# What passes with Go alone, followed by the tests that were skipped, which go test shows only with -v.
+test-short:
+	go test ./...
+	@go test -v ./... | grep -e '--- SKIP' && echo 'Run `make test` for the skipped tests.' || true
+
+lint: linter
+	$(call in_each_module,"$(TOOLS)/golangci-lint" run --allow-parallel-runners ./...)
+
+vet:
+	$(call in_each_module,go vet ./...)
+	GOOS=darwin go build ./...
+	GOOS=windows go build ./...
+
+linter:
+	@"$(TOOLS)/golangci-lint" version 2>/dev/null | grep -qF '$(LINT_VERSION:v%=%) ' || \
+		GOBIN="$(TOOLS)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
