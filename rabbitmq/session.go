@@ -82,7 +82,8 @@ func (s *session) run(ctx context.Context) error {
 	s.sub.Live(true)
 	err := s.pump(ctx)
 	s.sub.Live(false)
-	if ctx.Err() != nil {
+	stopping := ctx.Err() != nil
+	if stopping {
 		s.tasks.Go(s.unsubscribe)
 		s.held.awaitEmpty()
 	}
@@ -91,6 +92,9 @@ func (s *session) run(ctx context.Context) error {
 	close(stopAcks)
 	acking.Wait()
 	s.tasks.Wait()
+	if stopping {
+		s.awaitAcksApplied()
+	}
 	s.conn.close()
 	return err
 }
@@ -184,6 +188,15 @@ func (s *session) unsubscribe() {
 	s.tasks.Go(func() { discard(f.deliveries) })
 	if s.ch.Cancel(f.name(), false) != nil {
 		s.conn.sock.drop()
+	}
+}
+
+// awaitAcksApplied makes two round trips through the queue itself. A channel keeps acknowledgements
+// back from a quorum queue that lags, and forgets them if it is closed first. Subscribing is the
+// gentlest request that waits for the queue: it draws one message at most, which then goes back.
+func (s *session) awaitAcksApplied() {
+	if f, err := s.subscribe(0, 1); err == nil {
+		_ = s.ch.Cancel(f.name(), false) // At worst, finished messages come again as duplicates.
 	}
 }
 
