@@ -21,9 +21,9 @@ lint: linter
 	$(call in_each_module,"$(TOOLS)/golangci-lint" run --allow-parallel-runners ./...)
 
 vet:
-	$(call in_each_module,go vet ./...)
-	GOOS=darwin go build ./...
-	GOOS=windows go build ./...
+	$(call in_each_module,go vet -tags cluster ./...)
+	GOOS=darwin go build ./internal/servers ./internal/faultnet
+	GOOS=windows go build ./internal/servers ./internal/faultnet
 
 linter:
 	@"$(TOOLS)/golangci-lint" version 2>/dev/null | grep -qF '$(LINT_VERSION:v%=%) ' || \

@@ -101,10 +101,6 @@ func (p product) environment(dir string) []string {
 		// Debian's packages, unpacked away from the paths that they were built for.
 		libraries, _ := filepath.Glob(root + "/usr/lib/*-linux-*")
 		env = append(env, "LD_LIBRARY_PATH="+strings.Join(libraries, ":"))
-		erlang := root + "/usr/lib/erlang"
-		if _, err := os.Stat(erlang + "/bin/erl"); err == nil {
-			env = append(env, "ERL_ROOTDIR="+erlang)
-		}
 		path = append(path, root+"/usr/bin")
 	}
 	return append(env, "LC_ALL="+utf8Locale(), "PATH="+strings.Join(append(path, os.Getenv("PATH")), ":"))

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // Install installs PostgreSQL and RabbitMQ where they are missing, showing progress on standard
@@ -82,7 +83,31 @@ func unpackDebian(ctx context.Context, name, dir string) error {
 			return fmt.Errorf("unpack %s: %w: %s", filepath.Base(file), err, out)
 		}
 	}
+	if err := relocateErlang(root, dir); err != nil {
+		return err
+	}
 	return os.Rename(root, dir)
+}
+
+// relocateErlang rewrites the fixed path in Debian's erl scripts under root, for their move to dir.
+func relocateErlang(root, dir string) error {
+	const home = "/usr/lib/erlang"
+	scripts, _ := filepath.Glob(root + home + "/erts-*/bin/erl")
+	if len(scripts) == 0 {
+		return nil
+	}
+	quoted := "'" + strings.ReplaceAll(dir+home, "'", `'\''`) + "'"
+	for _, script := range append(scripts, root+home+"/bin/erl") {
+		text, err := os.ReadFile(script)
+		if err != nil {
+			return err
+		}
+		moved := strings.ReplaceAll(string(text), "ROOTDIR="+home, "ROOTDIR="+quoted)
+		if err := os.WriteFile(script, []byte(moved), 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func runInstaller(ctx context.Context, program string, args ...string) error {

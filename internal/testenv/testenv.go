@@ -6,11 +6,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -145,5 +148,18 @@ func skip(t testing.TB, reason string) {
 	if os.Getenv(RequireVariable) != "" {
 		t.Fatalf("%s is set, but %s: %s", RequireVariable, reason, advice)
 	}
+	announceSkips()
 	t.Skipf("needs a server, and %s: %s", reason, advice)
 }
+
+// announceSkips writes to the terminal, because without -v go test discards all that a passing
+// package prints.
+var announceSkips = sync.OnceFunc(func() {
+	if testing.Verbose() {
+		return
+	}
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		defer terminal.Close()
+		fmt.Fprintf(terminal, "%s: skipping the tests that need PostgreSQL or RabbitMQ; -v lists them, `make test` runs them\n", filepath.Base(os.Args[0]))
+	}
+})
