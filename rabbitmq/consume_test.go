@@ -229,6 +229,30 @@ func TestEveryFieldTypeBecomesText(t *testing.T) {
 	}
 }
 
+func TestUnreadableHeaderDoesNotStopTheQueue(t *testing.T) {
+	eachQueueType(t, func(t *testing.T, p *peer, queue string) {
+		nested := func(depth int) (v any) {
+			v = "core"
+			for range depth {
+				v = amqp.Table{"a": v}
+			}
+			return v
+		}
+		p.send("", queue, amqp.Publishing{ContentType: "text/plain", ContentEncoding: "gzip", Headers: amqp.Table{
+			"key": "k-1", "deepest": nested(maxDepth), "too deep": nested(maxDepth + 1),
+			"longest": make([]any, maxFields), "too long": make([]any, maxFields+1),
+		}})
+		p.fill(queue, 1, 1, 1)
+		in := newClient(t, p.url).consume(queue)
+		h := in.next().Message.Headers
+		if h["key"] != "k-1" || !strings.Contains(h["deepest"], `{"a":"core"}`) || !strings.Contains(h["too deep"], "core") ||
+			strings.Count(h["longest"], "null") != maxFields || len(h["too long"]) != maxFields+1 {
+			t.Errorf("got %.300q", h)
+		}
+		in.fresh(1).Ack()
+	})
+}
+
 func TestNumbersThatJSONLacksAreQuoted(t *testing.T) {
 	got := fieldText([]any{math.NaN(), float32(math.Inf(-1)), 1.5})
 	if want := `["NaN","-Inf",1.5]`; got != want {

@@ -12,8 +12,6 @@ import (
 const (
 	// maxName is the length of an AMQP short string.
 	maxName = 255
-	// maxHeaders is the most that the AMQP library can read back.
-	maxHeaders = 8192
 	// frameReserve leaves room in the header frame for the other properties, and for the headers
 	// that the broker adds on delivery.
 	frameReserve = 2048
@@ -50,8 +48,8 @@ func checkEvent(e *engine.Event, frameSize int) error {
 			return refused("its %s has %d bytes, and the limit is %d", field.name, len(field.value), maxName)
 		}
 	}
-	if len(e.Headers) > maxHeaders {
-		return refused("it has %d headers, and the limit is %d", len(e.Headers), maxHeaders)
+	if len(e.Headers) > maxFields {
+		return refused("it has %d headers, and the limit is %d", len(e.Headers), maxFields)
 	}
 	size := 0
 	for name, value := range e.Headers {

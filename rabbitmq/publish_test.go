@@ -143,7 +143,7 @@ func TestWhatWouldCloseTheConnectionIsNotSent(t *testing.T) {
 		long, fits := strings.Repeat("x", maxName+1), strings.Repeat("x", maxName)
 		largest := map[string]string{"h": strings.Repeat("x", maxFrame-frameReserve-headerOverhead-1)}
 		many := map[string]string{}
-		for i := range maxHeaders + 1 {
+		for i := range maxFields + 1 {
 			many[strconv.Itoa(i)] = ""
 		}
 		events, verdicts := []engine.Event{

@@ -178,9 +178,10 @@ func (s *session) nextFeed(ctx context.Context) error {
 // unsubscribe stops the last acknowledgements from drawing more messages. Those already on their
 // way never enter the window, and go back to the queue when the connection closes.
 func (s *session) unsubscribe() {
-	f, ok := s.feed, true
+	f := s.feed
 	if s.next != nil {
 		discard(f.deliveries)
+		var ok bool
 		if f, ok = <-s.next; !ok {
 			return
 		}

@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"bufio"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"net"
 	"sync"
@@ -21,7 +22,9 @@ const (
 // every frame.
 type socket struct {
 	wire *wire
-	in   *bufio.Reader
+
+	in        *bufio.Reader
+	frameLeft int64
 
 	mu       sync.Mutex
 	out      *bufio.Writer
@@ -36,7 +39,34 @@ func newSocket(tcp net.Conn, tlsConfig *tls.Config, silence time.Duration, held 
 	return &socket{wire: w, in: bufio.NewReaderSize(w, readBuffer), out: bufio.NewWriterSize(w, writeBuffer)}
 }
 
-func (s *socket) Read(p []byte) (int, error) { return s.in.Read(p) }
+// Read never crosses the end of a frame, so that each is seen here before the library parses it.
+func (s *socket) Read(p []byte) (int, error) {
+	if s.frameLeft == 0 {
+		if err := s.beginFrame(); err != nil {
+			return 0, err
+		}
+	}
+	n, err := s.in.Read(p[:min(int64(len(p)), s.frameLeft)])
+	s.frameLeft -= int64(n)
+	return n, err
+}
+
+func (s *socket) beginFrame() error {
+	prefix, err := s.in.Peek(framePrefix)
+	if err != nil {
+		return err
+	}
+	size := int64(binary.BigEndian.Uint32(prefix[3:]))
+	s.frameLeft = framePrefix + size + 1
+	if prefix[0] != contentHeaderFrame || size > maxFrame {
+		return nil
+	}
+	frame, err := s.in.Peek(framePrefix + int(size))
+	if err == nil {
+		tameHeaders(frame[framePrefix:])
+	}
+	return err
+}
 
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
