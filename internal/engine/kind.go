@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/onceward/onceward/internal/jsondoc"
+)
+
+// Kind is a job type. The public package documents its settings.
+type Kind struct {
+	Name string
+	// Handler is nil for a type that this process only submits.
+	Handler     func(context.Context, *Run) error
+	MaxAttempts int
+	Backoff     time.Duration
+	Timeout     time.Duration
+	RetryFor    time.Duration
+	Concurrency int
+	OnFailure   string
+	Compare     []jsondoc.Pointer
+	Validate    func(payload []byte) error
+
+	policy policy
+}
+
+var typeName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:/-]*$`)
+
+func checkTypeName(name string) error {
+	if len(name) > 150 || !typeName.MatchString(name) {
+		return fmt.Errorf("%.160q cannot name a job type: use up to 150 bytes of letters, digits and _ . : / -", name)
+	}
+	return nil
+}
+
+// Define adds a job type.
+func (e *Engine) Define(k *Kind) error {
+	k.withDefaults()
+	if err := checkTypeName(k.Name); err != nil {
+		return err
+	}
+	if k.MaxAttempts < 0 || k.Backoff < 0 || k.Timeout < 0 || k.RetryFor < 0 || k.Concurrency < 0 {
+		return fmt.Errorf("job type %q has a negative setting", k.Name)
+	}
+	return e.amend(func() error {
+		if e.kinds[k.Name] != nil {
+			return fmt.Errorf("job type %q is defined twice", k.Name)
+		}
+		e.kinds[k.Name] = k
+		return nil
+	})
+}
+
+// amend changes the definitions, which a running node reads without a lock.
+func (e *Engine) amend(change func() error) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.node.Load() != nil {
+		return errors.New("job types and queues must be set up before Run")
+	}
+	return change()
+}
+
+func (k *Kind) withDefaults() *Kind {
+	k.MaxAttempts = cmp.Or(k.MaxAttempts, 20)
+	k.Backoff = cmp.Or(k.Backoff, time.Second)
+	k.Timeout = cmp.Or(k.Timeout, time.Minute)
+	k.Concurrency = cmp.Or(k.Concurrency, 512)
+	return k
+}
+
+func (e *Engine) kind(name string) *Kind {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.kinds[name]
+}
+
+// long reports whether a run may outlast the broker's patience with an unacknowledged delivery.
+func (k *Kind) long() bool { return k.Timeout > 5*time.Minute }
+
+// validate applies the type's own check to a payload.
+func (k *Kind) validate(payload []byte) error {
+	if k.Validate == nil {
+		return nil
+	}
+	if err := contain(func() error { return k.Validate(payload) }); err != nil {
+		return fmt.Errorf("%w: %w", ErrRejected, err)
+	}
+	return nil
+}
+
+// checkDefinitions finds the mistakes that show only once everything is defined.
+func (e *Engine) checkDefinitions() error {
+	err := e.mistake
+	for _, k := range e.kinds {
+		next := k
+		for steps := 0; next != nil && next.OnFailure != ""; steps++ {
+			if steps == len(e.kinds) {
+				return errors.Join(err, fmt.Errorf("the jobs that follow a failure of %q form a loop", k.Name))
+			}
+			next = e.kinds[next.OnFailure]
+		}
+		if k.OnFailure != "" && e.kinds[k.OnFailure] == nil {
+			err = errors.Join(err, fmt.Errorf("job type %q names %q to follow its failure, which is not defined", k.Name, k.OnFailure))
+		}
+	}
+	return err
+}
+
+// Check reports the mistakes in setting up that would make Run refuse to start.
+func (e *Engine) Check() error {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.checkDefinitions()
+}

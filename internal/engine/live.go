@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/onceward/onceward/internal/sqltext"
+)
+
+// errNoTransaction ends a run that could not have its transaction. It spends no attempt: if another
+// run has won the job, the fence finds that out again when the outcome is committed.
+var errNoTransaction = errors.New("the job's transaction could not be opened")
+
+// live is a transaction that a handler has asked for. It is a group of one, fenced as it opens.
+type live struct {
+	txn
+	n    *node
+	conn Conn
+	// native is the driver's own transaction type, which only the store knows.
+	native any
+	recall func(force bool)
+}
+
+// Lender wraps a connection in the driver's own transaction type. The function that it returns
+// takes the connection back: by force if the handler may still be using it. After that the wrapper
+// must refuse all use.
+type Lender[T any] func(conn Conn, run *Run) (tx T, recall func(force bool), err error)
+
+// Lend returns the transaction of the job that ctx belongs to, with all that it has queued so far.
+func Lend[T any](ctx context.Context, driver Driver, lender Lender[T]) (tx T, err error) {
+	r := runOf(ctx)
+	if r == nil || r.node.e.driver != driver {
+		return tx, errors.New("the context is not that of a job running on this store")
+	}
+	r.opening.Lock()
+	defer r.opening.Unlock()
+	if r.over() {
+		return tx, errReturned
+	}
+	if r.live == nil {
+		if err := r.open(); err != nil {
+			return tx, r.Fail(fmt.Errorf("%w: %w", errNoTransaction, err))
+		}
+	}
+	l := r.live
+	if err := r.catchUp(); err != nil {
+		return tx, r.Fail(err)
+	}
+	if l.recall == nil {
+		if l.native, l.recall, err = lender(l.conn, r); err != nil {
+			return tx, r.Fail(err)
+		}
+	}
+	return l.native.(T), nil
+}
+
+func (r *Run) open() error {
+	r.clock.pause()
+	defer func() {
+		if !r.over() {
+			r.clock.resume()
+		}
+	}()
+	n, j := r.node, r.job
+	select {
+	case n.liveSlots <- struct{}{}:
+	case <-n.ctx.Done():
+		return errShutdown
+	case <-r.ctx.Done():
+		return context.Cause(r.ctx)
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, callLimit)
+	defer cancel()
+	conn, err := n.e.driver.Acquire(ctx, Write)
+	if err != nil {
+		<-n.liveSlots
+		return err
+	}
+
+	j.next = j.success()
+	l := &live{n: n, conn: conn, txn: txn{e: n.e, db: conn, jobs: []*job{j}, process: n.id}}
+	l.hurried = true
+	l.mode = Mode{StatementLimit: j.kind.Timeout, IdleLimit: j.kind.Timeout + idleLimit}
+	if err = l.fence(ctx); err == nil && !j.won {
+		err = errors.New("another run has it")
+	}
+	if err != nil {
+		l.close()
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.live = l
+	return nil
+}
+
+// catchUp runs what the handler has queued.
+func (r *Run) catchUp() error {
+	r.job.effects.writes = nil
+	r.amend(nil, func(fx *effects) { r.job.effects.writes, fx.writes = fx.writes, nil })
+	r.live.sendWrites(r.live.jobs)
+	return r.live.flush(r.ctx)
+}
+
+// brokenError is the failure of a run whose own connection is gone, whatever the error looks like.
+type brokenError struct{ error }
+
+func (e *brokenError) Unwrap() error { return e.error }
+
+// Allow judges SQL that the handler is about to run on its transaction.
+func (r *Run) Allow(sql string) error {
+	if r.over() {
+		return errors.New("the job's transaction has ended")
+	}
+	if err := sqltext.Live(r.node.e.driver.Dialect(), sql); err != nil {
+		return r.Fail(fmt.Errorf("cannot run %.200q in the job's transaction: %w", sql, err))
+	}
+	return nil
+}
+
+// Forbid fails the attempt of a handler that has called its transaction's Commit or Rollback.
+func (r *Run) Forbid(method string) error {
+	return r.Fail(fmt.Errorf("a handler cannot call %s on the job's transaction: return nil to commit, or an error to roll back", method))
+}
+
+// Context ends when the run does.
+func (r *Run) Context() context.Context { return r.ctx }
+
+// recall takes the transaction back from the handler of a run that has ended, if it has one.
+func (r *Run) recall(force bool) *live {
+	r.opening.Lock()
+	defer r.opening.Unlock()
+	if r.live != nil && r.live.recall != nil {
+		r.live.recall(force)
+	}
+	r.stop(errReturned)
+	return r.live
+}
+
+// commit finishes the transaction as any group is finished. It cannot be replayed, so an error is
+// the run's own.
+func (l *live) commit(j *job) error {
+	j.effects.late = j.effects.result != nil
+	err := l.write(l.n.hard)
+	if err == nil {
+		err = l.seal(l.n.hard)
+	}
+	switch {
+	case err != nil && l.n.hard.Err() != nil:
+		return errShutdown
+	case err != nil && l.e.driver.Classify(err).broken():
+		return &brokenError{err}
+	}
+	return err
+}
+
+func (l *live) close() {
+	l.conn.Release()
+	<-l.n.liveSlots
+}

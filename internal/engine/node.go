@@ -1,0 +1,228 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// Role is a part of the work that a process can take on.
+type Role int
+
+// The roles. The public package documents them.
+const (
+	Work Role = 1 << iota
+	Dispatch
+)
+
+// node is a process as the database knows it: one call of Run, with one heartbeat.
+type node struct {
+	e  *Engine
+	id int64
+	// ctx ends when shutdown begins, and hard when its grace runs out. values never ends.
+	ctx, hard, values context.Context
+
+	workers   map[string]*worker
+	commits   *committer
+	liveSlots chan struct{}
+	gate      gate
+	admission admission
+	claims    claims
+	health    health
+
+	// Each relay's signal is nil if this node does not run it.
+	notices, events, refusedEvents, intake signal
+	suspects                               signal
+}
+
+// Run works until ctx ends, then lets running jobs finish and gives back the rest.
+func (e *Engine) Run(ctx context.Context, roles Role) error {
+	values := context.WithoutCancel(ctx)
+	hard, cutOff := context.WithCancel(values)
+	defer cutOff()
+	n, err := e.newNode(ctx, hard, values, roles)
+	if err != nil {
+		return err
+	}
+	defer e.node.Store(nil)
+
+	// Sources bring work in. Services see it through, so they stop last.
+	var sources, services sync.WaitGroup
+	serving, stopServing := context.WithCancel(values)
+	defer stopServing()
+	services.Go(func() { n.heartbeat(serving) })
+	services.Go(func() { n.admit(serving) })
+	n.startSources(&sources, roles)
+
+	<-ctx.Done()
+	grace := time.AfterFunc(e.ShutdownGrace, func() {
+		cutOff()
+		for _, w := range n.workers {
+			w.revokeAll()
+		}
+	})
+	defer grace.Stop()
+	for _, w := range n.workers {
+		w.dropQueue()
+	}
+	sources.Wait()
+	n.gate.drain()
+	stopServing()
+	services.Wait()
+	n.retire()
+	return nil
+}
+
+func (e *Engine) newNode(ctx, hard, values context.Context, roles Role) (*node, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.checkDefinitions(); err != nil {
+		return nil, err
+	}
+	if e.Broker == nil && roles&Work != 0 && len(e.inlets) > 0 {
+		return nil, errors.New("consuming a queue needs a broker")
+	}
+	if e.Broker == nil && roles == Dispatch {
+		return nil, errors.New("dispatching needs a broker")
+	}
+	n := &node{
+		e: e, id: 1 + rand.Int64N(math.MaxInt64), ctx: ctx, hard: hard, values: values,
+		workers: map[string]*worker{}, suspects: newSignal(),
+		// Live handlers may read beside their transactions, so they never take every connection.
+		liveSlots: make(chan struct{}, max(1, e.driver.Writers()-1)),
+		admission: admission{wake: newSignal(), flying: map[ID]*job{}},
+		claims:    claims{open: map[int64]int{}},
+		health:    health{poke: newSignal(), changed: make(chan struct{})},
+	}
+	n.gate.changed.L = &n.gate.mu
+	n.commits = newCommitter(hard, e, n.finish)
+	n.commits.process = n.id
+	if roles&Work != 0 {
+		n.intake = newSignal()
+		for _, k := range e.runnableKinds() {
+			n.workers[k.Name] = newWorker(n, k)
+		}
+	}
+	if roles&Dispatch != 0 && e.Broker != nil {
+		n.notices, n.events, n.refusedEvents = newSignal(), newSignal(), newSignal()
+	}
+	if !e.node.CompareAndSwap(nil, n) {
+		return nil, errors.New("this App is running already")
+	}
+	return n, nil
+}
+
+func (n *node) startSources(sources *sync.WaitGroup, roles Role) {
+	sources.Go(n.scout)
+	if roles&Work != 0 {
+		sources.Go(func() { n.repeat("running suspect jobs", n.suspects, n.runSuspects) })
+		sources.Go(func() { n.repeat("taking submissions from SQL", n.intake, n.takeIntake) })
+		for _, in := range n.e.inlets {
+			sources.Go(func() { n.consume(in) })
+		}
+	}
+	for _, w := range n.workers {
+		sources.Go(w.claimAll)
+		if n.e.Broker != nil && !isRerouter(w.kind.Name) {
+			sources.Go(w.listen)
+		}
+	}
+	if n.notices != nil {
+		sources.Go(func() { n.repeat("dispatching jobs", n.notices, n.dispatcher()) })
+		sources.Go(func() { n.repeat("publishing events", n.events, n.publisher(false)) })
+		sources.Go(func() { n.repeat("publishing refused events", n.refusedEvents, n.publisher(true)) })
+	}
+}
+
+// finish is the end of every job's way through a node: after its commit, or with the reason why
+// there was none. It is the only place that acknowledges a job.
+func (n *node) finish(jobs []*job, err error) {
+	ran := 0
+	for _, j := range jobs {
+		if j.claim != 0 {
+			n.claims.drop(j.claim, 1)
+		}
+		if j.worker != nil {
+			if j.claim != 0 {
+				j.worker.forget(j)
+			}
+			j.worker = nil
+			ran++
+		}
+		n.admission.land(j)
+
+		switch {
+		case j.settler == nil:
+		case err != nil && j.claim == 0:
+			j.settler.Abandon()
+		case err == nil && j.lostKey() && j.standing == conflicting:
+			n.commits.add(j.bury(j.conflict()))
+		case err == nil && j.lostKey() && j.standing == fresh:
+			n.admission.add(j.reset()) // its key was removed in mid-transaction
+		default:
+			// A claimed job that was given up is still stored, so its notification can go too.
+			j.settler.Ack()
+			n.e.probe(Acknowledged, j)
+		}
+	}
+	n.gate.leave(ran)
+}
+
+// wakeFor starts on whatever a commit in this process has made due.
+func (n *node) wakeFor(t *txn) {
+	if t.published {
+		n.events.send()
+	}
+	var last *Kind
+	for _, j := range t.scheduled {
+		if j.kind != last && j.try.due <= t.at {
+			last = j.kind
+			n.notices.send()
+			if w := n.workers[j.kind.Name]; w != nil && w.sweepDelay() == 0 {
+				w.sweepSoon()
+			}
+		}
+	}
+}
+
+// signal wakes one loop. Sends merge, and one to a nil signal does nothing.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// wait reports whether the signal came before ctx ended.
+func (s signal) wait(ctx context.Context) bool {
+	select {
+	case <-s:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// repeat calls step at each signal, and again for as long as it has more to do or fails.
+func (n *node) repeat(what string, wake signal, step func() (more bool, err error)) {
+	trouble := troubles{log: n.e.Logger}
+	for failures := int64(0); wake.wait(n.ctx); {
+		more, err := step()
+		if err == nil {
+			failures = 0
+		} else if failures++; n.ctx.Err() == nil {
+			trouble.report(what+" failed; trying again", err)
+			sleep(n.ctx, retryDelay(failures))
+		}
+		if more || err != nil {
+			wake.send()
+		}
+	}
+}

@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+// notice tells a worker that a due row is there to claim. It carries no work, so losing or repeating
+// one changes no outcome. Messages in flight depend on its JSON form.
+type notice struct {
+	ID      ID      `json:"job"`
+	Attempt int64   `json:"attempt"`
+	Due     Instant `json:"due"`
+	Size    int64   `json:"size"`
+
+	typ         string
+	settler     Settler
+	redelivered bool
+}
+
+const (
+	maxRelayed = 1024
+	// A relay that dies holds its rows for leaseTime. One that is only slow may send them twice.
+	leaseTime    = 10 * time.Second
+	publishLimit = 20 * time.Second
+)
+
+// noticeQueue is the queue that carries a job type's notifications.
+func (e *Engine) noticeQueue(typ string) string { return "onceward." + e.installation + "." + typ }
+
+// dispatcher returns the step that publishes a batch of due rows as notifications.
+func (n *node) dispatcher() func() (bool, error) {
+	var mark watermark
+	return func() (bool, error) {
+		var notices []notice
+		at := now()
+		err := n.e.chore(n.hard, Write, Stmt{
+			Op: OpLeaseNotices, Args: []any{mark.from(at), at, at.add(leaseTime), int64(maxRelayed)},
+			Scan: func(r Row) error {
+				var x notice
+				err := r.Scan(&x.ID, &x.typ, &x.Attempt, &x.Due, &x.Size)
+				notices = append(notices, x)
+				return err
+			},
+		})
+		if err != nil || notices == nil {
+			return false, err
+		}
+		if len(notices) < maxRelayed {
+			mark.advance(at, at)
+		}
+		return len(notices) == maxRelayed, n.publishNotices(notices)
+	}
+}
+
+func (n *node) publishNotices(notices []notice) error {
+	results := n.publish(column(notices, func(x notice) Event {
+		body, _ := json.Marshal(&x) // numbers and an id always encode
+		return Event{RoutingKey: n.e.noticeQueue(x.typ), Body: body, ContentType: "application/json"}
+	}))
+	var sent, unsent []notice
+	var failure error
+	for i, err := range results {
+		// With no queue there is no worker for the type yet, and the first one will sweep.
+		if err == nil || errors.Is(err, ErrUnroutable) || errors.Is(err, ErrRefused) {
+			sent = append(sent, notices[i])
+		} else {
+			unsent, failure = append(unsent, notices[i]), err
+		}
+	}
+	if sent != nil && n.e.rig.Probe != nil {
+		n.e.probe(Announced, column(sent, func(x notice) *job { return &job{id: x.ID} })...)
+	}
+	return errors.Join(failure, n.e.chore(n.hard, Write, append(announce(sent, 0), announce(unsent, now())...)...))
+}
+
+func announce(notices []notice, next Instant) []Stmt {
+	if len(notices) == 0 {
+		return nil
+	}
+	ids, _, times := noticeColumns(notices)
+	return []Stmt{{Op: OpAnnounce, Args: []any{ids, times, next}}}
+}
+
+func noticeColumns(notices []notice) (ids []ID, attempts []int64, times []Instant) {
+	return column(notices, func(x notice) ID { return x.ID }),
+		column(notices, func(x notice) int64 { return x.Attempt }),
+		column(notices, func(x notice) Instant { return x.Due })
+}
+
+// listen receives the worker's notifications.
+func (w *worker) listen() {
+	n := w.n
+	n.e.Broker.Consume(n.ctx, Subscription{
+		Queue: n.e.noticeQueue(w.kind.Name), Ready: n.health.await,
+		Live: func(up bool) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.subscribed = up
+		},
+		Deliver: func(d Delivery) {
+			x := notice{settler: d.Settler, redelivered: d.Redelivered}
+			if err := json.Unmarshal(d.Message.Body, &x); err != nil || x.Due <= 0 || x.Due.Time().After(latest) {
+				n.e.Logger.Warn("dropping a message that is not a notification", "queue", d.Message.Queue)
+				d.Settler.Ack()
+				return
+			}
+			if n.e.rig.Probe != nil {
+				n.e.probe(Delivered, &job{id: x.ID, redelivered: x.redelivered})
+			}
+			w.mu.Lock()
+			w.notices = append(w.notices, x)
+			w.mu.Unlock()
+			if w.wake.send(); n.ctx.Err() != nil {
+				w.dropNotices()
+			}
+		},
+	})
+}
+
+func (w *worker) hasNotices() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.notices) > 0
+}
+
+func (w *worker) dropNotices() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, x := range w.notices {
+		x.settler.Abandon()
+	}
+	w.notices = nil
+}
+
+// takeNotices returns as many notifications as there is room for jobs.
+func (w *worker) takeNotices() []notice {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	limit, budget := w.room()
+	n := 0
+	for ; n < min(limit, len(w.notices)) && budget > 0; n++ {
+		budget -= int(w.notices[n].Size)
+	}
+	taken := w.notices[:n:n]
+	w.notices = w.notices[n:]
+	return taken
+}
+
+// claimNoticed claims the jobs that notifications name. One whose row is finished, claimed or of
+// another attempt is a duplicate. A redelivered one shows that its last receiver is gone, so that
+// receiver's claim is taken over at once.
+func (w *worker) claimNoticed() error {
+	notices := w.takeNotices()
+	if len(notices) == 0 {
+		return nil
+	}
+	var takeOver []Stmt
+	if again := filter(notices, func(x notice) bool { return x.redelivered }); again != nil {
+		ids, attempts, times := noticeColumns(again)
+		takeOver = []Stmt{{Op: OpReleaseNamed, Args: []any{int64(1), int64(suspectAt), w.n.id, ids, attempts, times}}}
+	}
+	ids, attempts, times := noticeColumns(notices)
+	jobs, _, err := w.claim(takeOver, OpClaimNamed, ids, attempts, times)
+	if err != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.notices = append(w.notices, notices...)
+		return err
+	}
+
+	claimed := make(map[ID]*job, len(jobs))
+	for _, j := range jobs {
+		claimed[j.id] = j
+	}
+	var duplicates []*job
+	for _, x := range notices {
+		switch j := claimed[x.ID]; {
+		case j == nil || j.next.due != x.Due:
+			duplicates = append(duplicates, &job{id: x.ID, kind: w.kind, absorbed: true, settler: x.settler, redelivered: x.redelivered})
+			continue
+		case w.kind.long():
+			x.settler.Ack()
+		default:
+			j.settler, j.redelivered = x.settler, x.redelivered
+		}
+		delete(claimed, x.ID)
+	}
+	w.n.commits.add(duplicates...)
+	w.launch(jobs)
+	return nil
+}

@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/onceward/onceward/internal/jsondoc"
+)
+
+const (
+	// The broker closes the channel on a larger body, and the connection on headers over one frame.
+	maxEventBody    = 16 << 20
+	maxEventHeaders = 64 << 10
+	maxRelayedBytes = 8 << 20
+	// maxEventBackoff leaves room, within 30 s, for finding and sending the event.
+	maxEventBackoff = 25 * time.Second
+)
+
+// captureEvent refuses what a broker could never take, and copies the rest.
+func captureEvent(ev Event) (Event, error) {
+	err := errors.Join(checkName("exchange", ev.Exchange), checkName("routing key", ev.RoutingKey),
+		checkName("message id", ev.MessageID), checkName("content type", ev.ContentType))
+	size := 0
+	for name, value := range ev.Headers {
+		size += len(name) + len(value) + 6
+		if err = cmp.Or(err, checkName("name of a header", name)); err == nil && !isText(value) {
+			err = fmt.Errorf("%w: header %q is not UTF-8 text, or holds a NUL", ErrInvalid, name)
+		}
+	}
+	switch {
+	case err != nil:
+	case size > maxEventHeaders:
+		err = fmt.Errorf("%w: the headers have %d bytes, and the limit is %d", ErrTooLarge, size, maxEventHeaders)
+	case len(ev.Body) > maxEventBody:
+		err = fmt.Errorf("%w: the body has %d bytes, and the limit is %d", ErrTooLarge, len(ev.Body), maxEventBody)
+	default:
+		ev.Body, ev.Headers = append([]byte{}, ev.Body...), maps.Clone(ev.Headers)
+		return ev, nil
+	}
+	return ev, fmt.Errorf("cannot publish the event: %w", err)
+}
+
+// PublishIn adds events to the outbox in the caller's transaction.
+func (e *Engine) PublishIn(ctx context.Context, tx Runner, events []Event) error {
+	if err := e.outside(ctx); err != nil {
+		return err
+	}
+	events = slices.Clone(events)
+	for i := range events {
+		var err error
+		if events[i], err = captureEvent(events[i]); err != nil {
+			return err
+		}
+		events[i].MessageID = cmp.Or(events[i].MessageID, randomID().String())
+	}
+	t := &txn{e: e, db: tx, joined: true, at: now()}
+	t.publish(events)
+	return e.unavailable(t.flush(ctx))
+}
+
+func (t *txn) publish(events []Event) {
+	if len(events) == 0 {
+		return
+	}
+	t.published = true
+	t.send(Stmt{Op: OpPublish, Args: []any{
+		column(events, func(ev Event) string { return ev.MessageID }),
+		column(events, func(ev Event) string { return ev.Exchange }),
+		column(events, func(ev Event) string { return ev.RoutingKey }),
+		column(events, func(ev Event) []byte { return ev.Body }),
+		column(events, func(ev Event) string { return ev.ContentType }),
+		column(events, func(ev Event) string {
+			if len(ev.Headers) == 0 {
+				return ""
+			}
+			headers, _ := json.Marshal(ev.Headers) // strings always encode
+			return string(headers)
+		}),
+		column(events, func(ev Event) bool { return ev.DropUnroutable }),
+		t.at,
+	}})
+}
+
+// letter is an outbox row.
+type letter struct {
+	Event
+	seq, refusals int64
+	err           error
+}
+
+func scanLetter(r Row) (*letter, error) {
+	l := &letter{}
+	var headers string
+	err := r.Scan(&l.seq, &l.MessageID, &l.Exchange, &l.RoutingKey, &l.Body, &l.ContentType, &headers, &l.DropUnroutable, &l.refusals)
+	if l.ContentType == "" && jsondoc.Check(l.Body) == nil {
+		l.ContentType = "application/json"
+	}
+	if headers != "" {
+		l.Headers, l.err = parseHeaders(headers)
+	}
+	return l, err
+}
+
+// parseHeaders reads a JSON object. SQL can write any value there, and each is sent as text.
+func parseHeaders(text string) (map[string]string, error) {
+	var values map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(text), &values); err != nil {
+		return nil, fmt.Errorf("%w: its headers are not a JSON object: %w", ErrRefused, err)
+	}
+	headers := make(map[string]string, len(values))
+	for name, value := range values {
+		if plain, ok := jsondoc.Text(jsontext.Value(value)); ok {
+			headers[name] = plain
+		} else if !bytes.Equal(value, []byte("null")) {
+			headers[name] = string(value)
+		}
+	}
+	return headers, nil
+}
+
+// publisher returns the step that sends a batch of events. Those that the broker has refused before
+// have a publisher of their own, so that they never hold up the others.
+func (n *node) publisher(refused bool) func() (bool, error) {
+	var mark watermark
+	return func() (bool, error) {
+		var letters []*letter
+		at := now()
+		err := n.e.chore(n.hard, Write, Stmt{
+			Op:   OpLeaseEvents,
+			Args: []any{mark.from(at), at, at.add(leaseTime), int64(maxRelayed), int64(maxRelayedBytes), refused},
+			Scan: func(r Row) error {
+				l, err := scanLetter(r)
+				letters = append(letters, l)
+				return err
+			},
+		})
+		if err != nil || letters == nil {
+			mark.advance(at, at)
+			return false, err
+		}
+		slices.SortFunc(letters, func(a, b *letter) int { return cmp.Compare(a.seq, b.seq) })
+		sound := filter(letters, func(l *letter) bool { return l.err == nil })
+		for i, err := range n.publish(column(sound, func(l *letter) Event { return l.Event })) {
+			sound[i].err = err
+		}
+		return true, n.recordLetters(letters)
+	}
+}
+
+func (n *node) publish(events []Event) []error {
+	if len(events) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(n.hard, publishLimit)
+	defer cancel()
+	return n.e.Broker.Publish(ctx, events)
+}
+
+// recordLetters removes the events that were sent and keeps the others. It returns the broker's
+// failure, if there was one that is no event's own.
+func (n *node) recordLetters(letters []*letter) (failure error) {
+	var sent, kept, refusals []int64
+	var times []Instant
+	var reasons []string
+	for _, l := range letters {
+		unroutable, next := errors.Is(l.err, ErrUnroutable), now()
+		switch {
+		case l.err == nil, unroutable && l.DropUnroutable:
+			sent = append(sent, l.seq)
+			continue
+		case unroutable, errors.Is(l.err, ErrRefused):
+			if l.refusals++; l.refusals == 1 {
+				n.e.Logger.Warn("an event was not taken, and will be sent again", "message_id", l.MessageID,
+					"exchange", l.Exchange, "routing_key", l.RoutingKey, "error", errorText(l.err))
+			}
+			next = next.add(backoff(time.Second, maxEventBackoff, l.refusals))
+		default:
+			failure = l.err
+		}
+		kept, times = append(kept, l.seq), append(times, next)
+		refusals, reasons = append(refusals, l.refusals), append(reasons, errorText(l.err))
+	}
+	var stmts []Stmt
+	if sent != nil {
+		stmts = append(stmts, Stmt{Op: OpSent, Args: []any{sent}})
+	}
+	if kept != nil {
+		stmts = append(stmts, Stmt{Op: OpUnsent, Args: []any{kept, times, refusals, reasons}})
+	}
+	return errors.Join(failure, n.e.chore(n.hard, Write, stmts...))
+}

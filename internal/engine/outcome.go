@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+// outcome is what a commit makes of a job. Every rule about attempts is in this file.
+type outcome struct {
+	status Status
+	tally
+	due    Instant // when an unfinished job runs next; zero for at once
+	reason string  // a failure to record
+}
+
+const (
+	maxBackoff = time.Hour
+	// A job that was in flight at suspectAt crashes runs alone, and fails after loneCrashes more.
+	suspectAt   = 2
+	loneCrashes = 5
+)
+
+func (j *job) success() outcome {
+	return outcome{status: Completed, tally: tally{attempts: j.attempts + 1}}
+}
+
+// failure is the outcome of a run that ended with err.
+func (j *job) failure(err error) outcome {
+	verdict := &Verdict{Err: err}
+	if errors.As(err, &verdict); verdict.Err == nil {
+		return j.later(verdict.Delay)
+	}
+	o := outcome{
+		status: Retrying, reason: errorText(err),
+		tally: tally{attempts: j.attempts + 1, spent: j.spent + 1, since: j.since},
+	}
+	o.due = now().add(max(verdict.Delay, backoff(j.kind.Backoff, maxBackoff, o.spent)))
+	if verdict.Permanent || o.spent >= int64(j.kind.MaxAttempts) || j.expiredAt(o.due) {
+		o.status = Failed
+	}
+	return o
+}
+
+// later runs the job again after a delay, and spends nothing.
+func (j *job) later(delay time.Duration) outcome {
+	o := outcome{status: Pending, tally: j.tally, due: now().add(max(delay, 0))}
+	o.crashes = 0
+	if j.attempts > 0 {
+		o.status = Retrying
+	}
+	return o
+}
+
+// deferral is the outcome of a run that was stopped through no fault of the handler's. The delay
+// grows with the job's age, so that a pile of blocked jobs does not crowd out the others.
+func (j *job) deferral() outcome {
+	return j.later(jitter(min(max(now().sub(j.since)/4, 500*time.Millisecond), 10*time.Second)))
+}
+
+// crash is the outcome of a run that broke its connection while the database was well.
+func (j *job) crash() outcome {
+	o := j.deferral()
+	o.crashes = j.crashes + 1
+	return o
+}
+
+// abortion fails the job for a reason that is not an attempt.
+func (j *job) abortion(reason string) outcome {
+	return outcome{status: Failed, tally: j.tally, reason: reason}
+}
+
+// unfit gives the reason why a claimed job must not run again, if there is one.
+func (j *job) unfit() string {
+	switch {
+	case j.crashes >= suspectAt+loneCrashes:
+		return fmt.Sprintf("the process or its connection died %d times while this job ran alone", loneCrashes)
+	case j.expiredAt(now()):
+		return fmt.Sprintf("the job did not succeed within %s of its first run", j.kind.RetryFor)
+	}
+	return ""
+}
+
+func (j *job) expiredAt(t Instant) bool {
+	return j.kind.RetryFor > 0 && t.sub(j.since) > j.kind.RetryFor
+}
+
+// backoff is the delay after the nth failure: first, doubled each time, with jitter, up to limit.
+func backoff(first, limit time.Duration, n int64) time.Duration {
+	limit = max(first, limit)
+	for ; n > 1 && first < limit; n-- {
+		first *= 2
+	}
+	return min(jitter(min(first, limit)), limit)
+}
+
+func jitter(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * (0.8 + 0.4*rand.Float64()))
+}
