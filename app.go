@@ -1,0 +1,122 @@
+package onceward
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/onceward/onceward/internal/engine"
+)
+
+// Store is a database, from package postgres or sqlite.
+type Store interface {
+	// Driver is for this module's own use.
+	Driver() engine.Driver
+}
+
+// Broker is a message broker, from package rabbitmq.
+type Broker = engine.Broker
+
+// Tx is a transaction of the caller's own, from a store's Join method.
+type Tx = engine.Runner
+
+// Config holds an App's settings. The zero value is a sound choice.
+type Config struct {
+	// Broker is needed to consume queues and to send events. Without one, events wait in the outbox
+	// for a process that has one.
+	Broker Broker
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+	// MaxPayload limits a submitted payload, in bytes. The default is 1 MiB.
+	MaxPayload int
+	// ShutdownGrace is how long running jobs may take to finish once Run's context ends. The default
+	// is 8 seconds.
+	ShutdownGrace time.Duration
+	// Setup is SQL that New runs after its own migrations and under the same lock, so that processes
+	// which start together can each say CREATE TABLE IF NOT EXISTS.
+	Setup []string
+}
+
+// App is an application's jobs. It is safe for concurrent use, and any number of Apps in any number
+// of processes can share a database.
+type App struct {
+	engine *engine.Engine
+}
+
+// New creates or migrates Onceward's tables. The App can submit and read jobs at once.
+func New(ctx context.Context, store Store, cfg Config) (*App, error) {
+	e, err := engine.New(ctx, store.Driver(), engine.Config(cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &App{engine: e}, nil
+}
+
+// Role is a part of the work that Run can take on.
+type Role = engine.Role
+
+const (
+	// Work runs handlers, consumes queues and takes in what SQL has submitted.
+	Work Role = engine.Work
+	// Dispatch sends events and notifications of due jobs to the broker.
+	Dispatch Role = engine.Dispatch
+)
+
+// Run takes on the roles, or all of them if none is named, until ctx ends. It then lets running jobs
+// finish, gives back the rest with no attempt spent, and returns nil. It rides out any outage: its
+// only errors are mistakes in setting up, which it returns at once.
+func (a *App) Run(ctx context.Context, roles ...Role) error {
+	var all Role
+	for _, role := range roles {
+		all |= role
+	}
+	if all == 0 {
+		all = Work | Dispatch
+	}
+	return a.engine.Run(ctx, all)
+}
+
+// Check returns the mistakes in setting up job types and queues that would stop Run.
+func (a *App) Check() error { return a.engine.Check() }
+
+// Ping returns nil if the database can take a job.
+func (a *App) Ping(ctx context.Context) error { return a.engine.Ping(ctx) }
+
+// MaxPayload is the limit on a submitted payload, in bytes.
+func (a *App) MaxPayload() int { return a.engine.MaxPayload }
+
+// Submission is a job of any type that the App has, with its payload as bytes.
+type Submission struct {
+	Tenant, Type, Key string
+	Payload           []byte
+	// RunAt is the earliest time to run the job. The zero time is now.
+	RunAt time.Time
+}
+
+// Receipt is the answer to a submission.
+type Receipt = engine.Receipt
+
+// Submit stores a job and returns once that is durable. If the job is there already, with the same
+// payload, the receipt is not New; with another payload the error is ErrConflict. After
+// ErrUnavailable or the end of ctx the job may or may not be stored, and it is safe to submit again.
+func (a *App) Submit(ctx context.Context, s Submission) (Receipt, error) {
+	return only(a.engine.Submit(ctx, []engine.Submission{{
+		Tenant: s.Tenant, Type: s.Type, Key: s.Key, Payload: append([]byte{}, s.Payload...), RunAt: s.RunAt,
+	}}))
+}
+
+func only(receipts []Receipt, err error) (Receipt, error) {
+	if err != nil {
+		return Receipt{}, err
+	}
+	return receipts[0], receipts[0].Err
+}
+
+// Event is a message to publish through the outbox.
+type Event = engine.Event
+
+// PublishTx adds events to the outbox in the caller's transaction. They are sent, at least once, if
+// it commits.
+func (a *App) PublishTx(ctx context.Context, tx Tx, events ...Event) error {
+	return a.engine.PublishIn(ctx, tx, events)
+}

@@ -1,0 +1,56 @@
+package onceward
+
+import (
+	"context"
+
+	"github.com/onceward/onceward/internal/engine"
+)
+
+type (
+	// ID identifies a job. It depends only on the tenant, type and key, and its text is a UUID.
+	ID = engine.ID
+	// Record is a job as the database has it.
+	Record = engine.Record
+	// Failure is one reason why a job failed.
+	Failure = engine.Failure
+	// Filter selects the jobs to list.
+	Filter = engine.Filter
+	// Page is some jobs, newest first.
+	Page = engine.Page
+	// Status is where a job stands.
+	Status = engine.Status
+)
+
+const (
+	// Pending jobs are waiting or running, and have not failed.
+	Pending Status = engine.Pending
+	// Retrying jobs have failed, and will run again.
+	Retrying Status = engine.Retrying
+	// Completed jobs have committed their writes.
+	Completed Status = engine.Completed
+	// Failed jobs have written nothing, and stay until someone retries them.
+	Failed Status = engine.Failed
+	// Cancelled jobs have written nothing, and still hold their keys.
+	Cancelled Status = engine.Cancelled
+)
+
+// ParseID reads the text of an ID.
+func ParseID(s string) (ID, error) { return engine.ParseID(s) }
+
+// Get reads a job, or fails with ErrNotFound.
+func (a *App) Get(ctx context.Context, id ID) (*Record, error) { return a.engine.Get(ctx, id) }
+
+// List reads a page of jobs.
+func (a *App) List(ctx context.Context, f Filter) (Page, error) { return a.engine.List(ctx, f) }
+
+// Wait returns a job once it is completed, failed or cancelled. If ctx ends first, it returns ctx's
+// error, with the job as it last saw it or nil.
+func (a *App) Wait(ctx context.Context, id ID) (*Record, error) { return a.engine.Wait(ctx, id) }
+
+// Retry makes a failed, cancelled or retrying job due now, with a fresh budget of attempts. Any other
+// job gives ErrState. A failed message that holds no key is routed afresh.
+func (a *App) Retry(ctx context.Context, id ID) (*Record, error) { return a.engine.Retry(ctx, id) }
+
+// Cancel ends a pending or retrying job. Any other job gives ErrState. A handler that is running is
+// not interrupted, but its writes will not commit.
+func (a *App) Cancel(ctx context.Context, id ID) (*Record, error) { return a.engine.Cancel(ctx, id) }
