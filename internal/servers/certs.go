@@ -85,5 +85,5 @@ func (s *sandbox) writeCertificates(c Certificates) error {
 }
 
 func (s *sandbox) writePEM(file, kind string, der []byte) error {
-	return s.write(file, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
+	return s.Write(file, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
 }

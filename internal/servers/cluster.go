@@ -47,7 +47,7 @@ func (c *Cluster) awaitMembers(ctx context.Context) error {
 
 // Leader returns the running node that leads a quorum queue, waiting out an election.
 func (c *Cluster) Leader(ctx context.Context, queue string) (*RabbitMQ, error) {
-	running := slices.DeleteFunc(slices.Clone(c.Nodes), func(node *RabbitMQ) bool { return !node.server.alive() })
+	running := slices.DeleteFunc(slices.Clone(c.Nodes), func(node *RabbitMQ) bool { return !node.server.Alive() })
 	if len(running) <= len(c.Nodes)/2 {
 		return nil, errors.New("no leader: most nodes are down")
 	}
@@ -98,7 +98,7 @@ func startTogether(ctx context.Context, nodes []*RabbitMQ) error {
 	errs := make([]error, len(nodes))
 	var starting sync.WaitGroup
 	for i, node := range nodes {
-		if !node.server.alive() {
+		if !node.server.Alive() {
 			starting.Go(func() { errs[i] = node.Start(ctx) })
 		}
 	}

@@ -2,15 +2,6 @@
 
 package servers
 
-import (
-	"errors"
-	"os/exec"
-)
-
-const supported = false
-
-func detach(*exec.Cmd, *account) {}
-
-func killTree(int) error { return errors.ErrUnsupported }
+import "errors"
 
 func removeSharedMemory(int) error { return errors.ErrUnsupported }

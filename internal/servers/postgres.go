@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/onceward/onceward/internal/child"
 )
 
 var postgresProduct = product{
@@ -55,7 +57,7 @@ type Postgres struct {
 	options  PostgresOptions
 	port     int
 	password string
-	server   *process
+	server   *child.Process
 }
 
 // StartPostgres starts a new server and waits until it accepts connections. It runs the newest
@@ -77,13 +79,15 @@ func (p *Postgres) create(ctx context.Context, fill func(context.Context) error)
 	if p.port, err = freePort(); err != nil {
 		return err
 	}
-	var owner *account
+	var owner *child.Account
 	if os.Geteuid() == 0 {
 		const nobody = 65534
-		owner = &account{uid: nobody, gid: nobody}
+		owner = &child.Account{UID: nobody, GID: nobody}
 	}
 	// On SIGQUIT PostgreSQL ends its backends and frees its shared memory at once.
-	p.box, err = newSandbox(cmp.Or(p.options.Dir, os.TempDir()), "postgres", "QUIT", owner, p.install.env)
+	p.box, err = newSandbox(child.Options{
+		Name: "postgres", Parent: cmp.Or(p.options.Dir, os.TempDir()), StopSignal: "QUIT", Owner: owner, Env: p.install.env,
+	})
 	if err != nil {
 		return err
 	}
@@ -97,8 +101,8 @@ func (p *Postgres) create(ctx context.Context, fill func(context.Context) error)
 }
 
 func (p *Postgres) initialize(ctx context.Context) error {
-	passwordFile := p.box.path("password")
-	if err := p.box.write(passwordFile, p.password); err != nil {
+	passwordFile := p.box.Path("password")
+	if err := p.box.Write(passwordFile, p.password); err != nil {
 		return err
 	}
 	// --no-sync only spares initdb's own flush of the empty cluster.
@@ -120,8 +124,8 @@ func (p *Postgres) initialize(ctx context.Context) error {
 	}
 	access := fmt.Sprintf("%[1]s all all %[2]s/32 scram-sha-256\n%[1]s replication all %[2]s/32 scram-sha-256\n", transport, loopback)
 	return errors.Join(
-		p.box.write(p.dataFile("postgresql.conf"), lines(config, p.options.Config)),
-		p.box.write(p.dataFile("pg_hba.conf"), access),
+		p.box.Write(p.dataFile("postgresql.conf"), lines(config, p.options.Config)),
+		p.box.Write(p.dataFile("pg_hba.conf"), access),
 	)
 }
 
@@ -144,9 +148,9 @@ func (p *Postgres) URL() string {
 func (p *Postgres) Version() string { return p.install.version }
 
 // DataDir is the server's data directory.
-func (p *Postgres) DataDir() string { return p.box.path("data") }
+func (p *Postgres) DataDir() string { return p.box.Path("data") }
 
-func (p *Postgres) dataFile(name string) string { return p.box.path("data", name) }
+func (p *Postgres) dataFile(name string) string { return p.box.Path("data", name) }
 
 // Certificates names the files made for a server with TLS.
 func (p *Postgres) Certificates() Certificates { return certificatesIn(p.DataDir()) }
@@ -155,13 +159,13 @@ func (p *Postgres) Certificates() Certificates { return certificatesIn(p.DataDir
 // URL among args.
 func (p *Postgres) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, p.install.program(program), args...)
-	cmd.Env = slices.Clone(p.box.env)
+	cmd.Env = p.box.Env()
 	return cmd
 }
 
 // Start starts a killed server on the same port and data, and waits until it has recovered.
 func (p *Postgres) Start(ctx context.Context) (err error) {
-	if p.server.alive() {
+	if p.server.Alive() {
 		return errRunning
 	}
 	ready := func(ctx context.Context) error { return p.expect(ctx, "SELECT true") }
@@ -171,11 +175,11 @@ func (p *Postgres) Start(ctx context.Context) (err error) {
 
 // Kill sends SIGKILL to every process of the server and returns when all are dead.
 func (p *Postgres) Kill() error {
-	if !p.server.alive() {
+	if !p.server.Alive() {
 		return nil
 	}
 	lock, _ := os.ReadFile(p.dataFile("postmaster.pid"))
-	if err := p.server.kill(); err != nil {
+	if err := p.server.Kill(); err != nil {
 		return err
 	}
 	// A System V segment outlives its processes. The lock file's seventh line has its key and id.
@@ -189,7 +193,7 @@ func (p *Postgres) Kill() error {
 }
 
 // Close stops the server and removes its files. Later calls do nothing.
-func (p *Postgres) Close() error { return errors.Join(p.Kill(), p.box.close()) }
+func (p *Postgres) Close() error { return errors.Join(p.Kill(), p.box.Close()) }
 
 // expect runs the statements on a new connection; the last must select true.
 func (p *Postgres) expect(ctx context.Context, statements ...string) error {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/onceward/onceward/internal/child"
 )
 
 var rabbitProduct = product{
@@ -47,7 +49,7 @@ type RabbitMQ struct {
 	*erlangHost
 	name                    string
 	port, tlsPort, distPort int
-	server                  *process
+	server                  *child.Process
 }
 
 // An erlangHost is what the nodes of a cluster share: a sandbox with its own epmd and cookie.
@@ -85,7 +87,7 @@ func startNodes(ctx context.Context, count int, options RabbitMQOptions) ([]*Rab
 		err = startTogether(ctx, nodes)
 	}
 	if err != nil {
-		return nil, errors.Join(err, host.box.close())
+		return nil, errors.Join(err, host.box.Close())
 	}
 	return nodes, nil
 }
@@ -99,10 +101,10 @@ func startErlangHost(ctx context.Context) (*erlangHost, error) {
 	if err != nil {
 		return nil, err
 	}
-	box, err := newSandbox(os.TempDir(), "rabbitmq", "KILL", nil, append([]string{
+	box, err := newSandbox(child.Options{Name: "rabbitmq", Env: append([]string{
 		"ERL_AFLAGS=" + erlangFlags, "ERL_EPMD_ADDRESS=" + loopback, "ERL_EPMD_PORT=" + strconv.Itoa(port),
 		"ERL_CRASH_DUMP_SECONDS=0",
-	}, install.env...))
+	}, install.env...)})
 	if err != nil {
 		return nil, err
 	}
@@ -113,12 +115,12 @@ func startErlangHost(ctx context.Context) (*erlangHost, error) {
 		}
 		return conn.Close()
 	}
-	if err = box.write(box.path(".erlang.cookie"), rand.Text()); err == nil {
+	if err = box.Write(box.Path(".erlang.cookie"), rand.Text()); err == nil {
 		// env looks epmd up on the installation's PATH, not on ours.
 		_, err = box.serve(ctx, listening, nil, "/usr/bin/env", "epmd")
 	}
 	if err != nil {
-		return nil, errors.Join(err, box.close())
+		return nil, errors.Join(err, box.Close())
 	}
 	return &erlangHost{box: box, install: install, password: rand.Text()}, nil
 }
@@ -144,7 +146,7 @@ func (r *RabbitMQ) configure(options RabbitMQOptions, cluster []*RabbitMQ) (err 
 	if err := os.Mkdir(r.file(""), 0o700); err != nil {
 		return err
 	}
-	return r.box.write(r.file("rabbitmq.conf"), lines(config, clusterConfig(cluster), options.Config))
+	return r.box.Write(r.file("rabbitmq.conf"), lines(config, clusterConfig(cluster), options.Config))
 }
 
 func (r *RabbitMQ) tlsConfig(mutual bool) []string {
@@ -162,7 +164,7 @@ func (r *RabbitMQ) tlsConfig(mutual bool) []string {
 	}
 }
 
-func (r *RabbitMQ) file(name string) string { return r.box.path(r.name, name) }
+func (r *RabbitMQ) file(name string) string { return r.box.Path(r.name, name) }
 
 // env points every file at the node's directory, so that a system-wide broker's are never read.
 func (r *RabbitMQ) env() []string {
@@ -199,14 +201,14 @@ func (r *RabbitMQ) TLSURL() string {
 }
 
 // Certificates names the files for clients of TLSURL.
-func (r *RabbitMQ) Certificates() Certificates { return certificatesIn(r.box.dir) }
+func (r *RabbitMQ) Certificates() Certificates { return certificatesIn(r.box.Path()) }
 
 // Version is the broker's version, such as "4.2.5".
 func (r *RabbitMQ) Version() string { return r.install.version }
 
 // Start starts a killed broker on the same ports and data, and waits until it accepts connections.
 func (r *RabbitMQ) Start(ctx context.Context) (err error) {
-	if r.server.alive() {
+	if r.server.Alive() {
 		return errRunning
 	}
 	r.server, err = r.box.serve(ctx, r.ready, r.env(), r.install.program("rabbitmq-server"))
@@ -230,11 +232,11 @@ func (r *RabbitMQ) ready(context.Context) error {
 }
 
 // Kill sends SIGKILL to every process of the broker and returns when all are dead.
-func (r *RabbitMQ) Kill() error { return r.server.kill() }
+func (r *RabbitMQ) Kill() error { return r.server.Kill() }
 
 // Wipe deletes a killed broker's data, so that it starts again with no queues or messages.
 func (r *RabbitMQ) Wipe() error {
-	if r.server.alive() {
+	if r.server.Alive() {
 		return errRunning
 	}
 	return os.RemoveAll(r.file("data"))
@@ -242,7 +244,7 @@ func (r *RabbitMQ) Wipe() error {
 
 // Close stops the broker and removes its files; for a node of a Cluster, those of all nodes. Later
 // calls do nothing.
-func (r *RabbitMQ) Close() error { return r.box.close() }
+func (r *RabbitMQ) Close() error { return r.box.Close() }
 
 // Ctl runs rabbitmqctl against the broker and returns its output.
 func (r *RabbitMQ) Ctl(ctx context.Context, args ...string) (string, error) {

@@ -9,16 +9,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/onceward/onceward/internal/child"
 )
 
 const (
@@ -28,117 +27,49 @@ const (
 	pollInterval = 25 * time.Millisecond
 )
 
-// janitorScript outlives this process. Each line of its input lists the process groups now running;
-// the input ends when the sandbox is closed or this process dies. $1 is the directory to remove and
-// $2 the signal that ends the groups.
-const janitorScript = `
-while read -r line; do groups=$line; done
-for group in $groups; do kill -s "$2" -- "-$group"; kill -s CONT -- "-$group"; done
-for group in $groups; do
-	for second in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$group" || break; sleep 1; done
-	kill -s KILL -- "-$group"
-done
-rm -rf -- "$1"
-`
+var errRunning = errors.New("the server is running; kill it first")
 
-// A sandbox is a temporary directory and the processes that work in it.
-type sandbox struct {
-	dir     string
-	owner   *account // nil for the current user
-	env     []string
-	janitor *exec.Cmd
-	tell    io.WriteCloser
+// A sandbox holds one server's files and processes.
+type sandbox struct{ *child.Sandbox }
 
-	mu      sync.Mutex
-	running map[*process]bool
-	closed  bool
-}
-
-// newSandbox makes a directory under parent. stopSignal names the signal that ends its processes
-// if this process dies first.
-func newSandbox(parent, name, stopSignal string, owner *account, env []string) (*sandbox, error) {
-	if !supported {
-		return nil, fmt.Errorf("private servers need Linux or macOS: %w", errors.ErrUnsupported)
-	}
-	parent, err := filepath.Abs(parent)
+func newSandbox(options child.Options) (*sandbox, error) {
+	parent, err := filepath.Abs(options.Parent)
 	if err != nil {
 		return nil, err
 	}
-	if owner != nil && !openToAll(parent) {
-		return nil, fmt.Errorf("%s cannot run as root, and other users cannot enter %s", name, parent)
+	if options.Owner != nil && !openToAll(parent) {
+		return nil, fmt.Errorf("%s cannot run as root, and other users cannot enter %s", options.Name, parent)
 	}
-	dir, err := os.MkdirTemp(parent, "onceward-"+name+"-")
+	box, err := child.NewSandbox(options)
 	if err != nil {
 		return nil, err
 	}
-	s := &sandbox{dir: dir, owner: owner, running: map[*process]bool{}}
-	s.env = append([]string{"HOME=" + dir, "TMPDIR=" + dir}, env...)
-	s.janitor = exec.Command("/bin/sh", "-c", janitorScript, "onceward-janitor", dir, stopSignal)
-	detach(s.janitor, nil)
-	if s.tell, err = s.janitor.StdinPipe(); err == nil {
-		err = s.janitor.Start()
-	}
+	return &sandbox{box}, nil
+}
+
+// run runs a program to its end and returns its output.
+func (s *sandbox) run(ctx context.Context, env []string, program string, args ...string) (string, error) {
+	return s.Run(ctx, child.Command{Program: program, Args: args, Env: env})
+}
+
+// serve starts a server and waits until ready succeeds. On failure nothing is left running.
+func (s *sandbox) serve(ctx context.Context, ready func(context.Context) error, env []string, program string, args ...string) (*child.Process, error) {
+	p, err := s.Start(child.Command{Program: program, Args: args, Env: env})
 	if err != nil {
-		return nil, errors.Join(err, os.Remove(dir))
+		return nil, err
 	}
-	if err := s.own(dir); err != nil {
-		return nil, errors.Join(err, s.close())
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	err = poll(ctx, func(ctx context.Context) error {
+		if !p.Alive() {
+			cancel(errors.New("exited while starting"))
+		}
+		return ready(ctx)
+	})
+	if err != nil {
+		return nil, errors.Join(p.Explain(err), p.Kill())
 	}
-	return s, nil
-}
-
-func (s *sandbox) path(elem ...string) string {
-	return filepath.Join(s.dir, filepath.Join(elem...))
-}
-
-func (s *sandbox) own(path string) error {
-	if s.owner == nil {
-		return nil
-	}
-	return os.Chown(path, s.owner.uid, s.owner.gid)
-}
-
-// write makes a file that only the sandbox's user can read.
-func (s *sandbox) write(path, content string) error {
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		return err
-	}
-	return s.own(path)
-}
-
-// report gives the janitor the running process groups. The caller holds s.mu.
-func (s *sandbox) report() error {
-	var line strings.Builder
-	for p := range s.running {
-		line.WriteString(strconv.Itoa(p.pid) + " ")
-	}
-	_, err := fmt.Fprintln(s.tell, line.String())
-	return err
-}
-
-// close kills what still runs and removes the directory. Later calls do nothing.
-func (s *sandbox) close() error {
-	s.mu.Lock()
-	if s.closed {
-		s.mu.Unlock()
-		return nil
-	}
-	s.closed = true
-	var left []*process
-	for p := range s.running {
-		left = append(left, p)
-	}
-	s.mu.Unlock()
-
-	var err error
-	for _, p := range left {
-		err = errors.Join(err, p.kill())
-	}
-	err = errors.Join(err, s.tell.Close())
-	if failure := s.janitor.Wait(); failure != nil {
-		err = errors.Join(err, fmt.Errorf("remove %s: %w", s.dir, failure))
-	}
-	return err
+	return p, nil
 }
 
 // openToAll reports whether every user can enter dir, or could once it is made.

@@ -1,4 +1,4 @@
-package servers
+package child
 
 import "golang.org/x/sys/unix"
 
