@@ -1,0 +1,121 @@
+// Package httpapi serves an App's jobs over HTTP: submit, get, list, retry and cancel under /api/v1,
+// with /healthz and /readyz.
+//
+// It authenticates nobody. Serve it on loopback, or behind authentication of your own. To mount it
+// under a prefix, use http.StripPrefix.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward"
+)
+
+// databaseWait is how long a request waits for the database before it is answered with 503.
+const databaseWait = 8 * time.Second
+
+// Config holds an API's settings. The zero value is a sound choice.
+type Config struct {
+	// Hosts are the host names, with no port, by which the API is reached. Loopback addresses and
+	// localhost are always accepted. Any other is refused, since a foreign web page can point a name
+	// of its own at this server.
+	Hosts []string
+	// MaxRequests limits the requests in flight, and MaxBytes their bodies. Beyond either, the
+	// answer is 503. The defaults are 4,096 and 128 MiB.
+	MaxRequests, MaxBytes int
+	// MaxWait caps "Prefer: wait". The default is a minute.
+	MaxWait time.Duration
+	// Logger hears the causes that answers leave out. The default is slog.Default().
+	Logger *slog.Logger
+}
+
+// API is an http.Handler.
+type API struct {
+	app *onceward.App
+	cfg Config
+	mux *http.ServeMux
+
+	requests, bytes atomic.Int64
+	lastWarning     atomic.Int64
+
+	serving context.Context
+	drain   context.CancelFunc
+}
+
+// New returns the API of an App, which need not be running.
+func New(app *onceward.App, cfg Config) *API {
+	cfg.MaxRequests = cmp.Or(cfg.MaxRequests, 4096)
+	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, 128<<20)
+	cfg.MaxWait = cmp.Or(cfg.MaxWait, time.Minute)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	a := &API{app: app, cfg: cfg, mux: http.NewServeMux()}
+	a.serving, a.drain = context.WithCancel(context.Background())
+	a.route("/api/v1/jobs", methods{http.MethodGet: a.list, http.MethodPost: a.submit})
+	a.route("/api/v1/jobs/{id}", methods{http.MethodGet: a.get})
+	a.route("/api/v1/jobs/{id}/retry", methods{http.MethodPost: steer(app.Retry)})
+	a.route("/api/v1/jobs/{id}/cancel", methods{http.MethodPost: steer(app.Cancel)})
+	a.mux.Handle("/", Health(app.Ping))
+	return a
+}
+
+// ServeHTTP implements http.Handler.
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.mux.ServeHTTP(w, r) }
+
+// Drain answers the requests that "Prefer: wait" is holding, and holds no more. Pass it to
+// http.Server.RegisterOnShutdown.
+func (a *API) Drain() { a.drain() }
+
+// call is one request that has been let in.
+type call struct {
+	w http.ResponseWriter
+	r *http.Request
+	// share is the request's part of Config.MaxBytes.
+	share share
+}
+
+// database returns the context for the request's work on the database.
+func (c *call) database() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.r.Context(), databaseWait)
+}
+
+func (a *API) route(pattern string, m methods) {
+	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if err := a.serve(w, r, m); err != nil {
+			a.log(r, err)
+			Error(w, err)
+		}
+	})
+}
+
+func (a *API) serve(w http.ResponseWriter, r *http.Request, m methods) error {
+	if err := checkOrigin(r, a.cfg.Hosts); err != nil {
+		return err
+	}
+	defer a.requests.Add(-1)
+	if a.requests.Add(1) > int64(a.cfg.MaxRequests) {
+		return errOverloaded
+	}
+	c := &call{w: w, r: r, share: share{total: &a.bytes, limit: int64(a.cfg.MaxBytes)}}
+	defer c.share.release()
+	return m.serve(c)
+}
+
+// log records what the client is not told. An outage fails every request, so it is noted sparingly.
+func (a *API) log(r *http.Request, err error) {
+	switch status := problemOf(err).Status; {
+	case status < 500, errors.Is(err, context.Canceled):
+	case status == http.StatusServiceUnavailable:
+		now, last := time.Now().Unix(), a.lastWarning.Load()
+		if now-last >= 10 && a.lastWarning.CompareAndSwap(last, now) {
+			a.cfg.Logger.Warn("answering requests with 503", "error", err)
+		}
+	default:
+		a.cfg.Logger.Error("a request failed", "method", r.Method, "route", r.Pattern, "error", err)
+	}
+}

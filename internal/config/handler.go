@@ -1,0 +1,219 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/jsondoc"
+)
+
+// Handler is a job type that the file declares.
+type Handler struct {
+	At   Place
+	Name string
+
+	Schema                     Located[string]
+	MaxAttempts, Concurrency   int
+	Backoff, Timeout, RetryFor time.Duration
+	OnFailure                  string
+	Fields                     map[string]Located[jsondoc.Pointer]
+	Compare                    []string
+
+	Consume []Located[onceward.Source]
+	SQL     []Statement
+	Webhook *Webhook
+	// Publish has a nil Body where the payload is to be sent.
+	Publish []onceward.Event
+}
+
+// Located is a setting that can only be judged later, with the place to blame.
+type Located[T any] struct {
+	At    Place
+	Value T
+}
+
+// Statement is SQL with @name parameters.
+type Statement struct {
+	Run Located[string]
+	// Rows is the count of rows that it must affect, or nil for any.
+	Rows *int
+}
+
+// Webhook is an HTTP receiver of payloads.
+type Webhook struct {
+	URL         *url.URL
+	Secret      Located[string]
+	Headers     map[string]string
+	MaxResponse int
+}
+
+const (
+	defaultResponse = 64 << 10
+	// A response of control characters grows sixfold as JSON, and a result may have 1 MiB.
+	largestResponse = 128 << 10
+)
+
+func readHandlers(v value) []Handler {
+	followers := map[string]value{}
+	byName := entries(v, func(name string, v value) Handler {
+		t := v.table()
+		followers[name] = t.get("on_failure")
+		return readHandler(name, t)
+	})
+	chain := map[string]int{}
+	for name, h := range byName {
+		if _, ok := byName[h.OnFailure]; !ok && h.OnFailure != "" {
+			followers[name].fail("there is no handler %q", h.OnFailure)
+		}
+		for ; h.OnFailure != "" && chain[name] <= len(byName); h = byName[h.OnFailure] {
+			chain[name]++
+		}
+		if chain[name] > len(byName) {
+			followers[name].fail("the handlers that follow a failure form a loop")
+		}
+	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b Handler) int {
+		return cmp.Or(cmp.Compare(chain[a.Name], chain[b.Name]), cmp.Compare(a.At.Line, b.At.Line), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func readHandler(name string, t *table) Handler {
+	schema, webhook := t.get("schema"), t.get("webhook")
+	h := Handler{
+		At: t.Place, Name: name,
+		Schema:      Located[string]{schema.Place, schema.path()},
+		MaxAttempts: t.get("max_attempts").integer(1),
+		Concurrency: t.get("concurrency").integer(1),
+		Backoff:     t.get("backoff").duration(),
+		Timeout:     t.get("timeout").duration(),
+		RetryFor:    t.get("retry_for").duration(),
+		OnFailure:   t.get("on_failure").filled(),
+		Fields: entries(t.get("fields"), func(_ string, v value) Located[jsondoc.Pointer] {
+			return Located[jsondoc.Pointer]{v.Place, v.pointer()}
+		}),
+		Compare: each(t.get("compare"), func(v value) string { return v.pointer().String() }),
+		Consume: each(t.get("consume"), readSource),
+		SQL:     each(t.get("sql"), readStatement),
+		Webhook: readWebhook(webhook),
+		Publish: each(t.get("publish"), readEvent),
+	}
+	switch {
+	case h.SQL != nil && h.Webhook != nil:
+		webhook.fail("a handler has sql or a webhook, not both")
+	case h.SQL == nil && h.Webhook == nil && h.Publish == nil:
+		t.fail("the handler would complete its jobs with no effect: give it sql, a webhook or publish")
+	}
+	return h
+}
+
+func readStatement(v value) Statement {
+	t := v.table()
+	run := t.get("run").required()
+	s := Statement{Run: Located[string]{run.Place, run.literal()}}
+	if rows := t.get("rows"); rows.given() {
+		s.Rows = new(rows.integer(0))
+	}
+	return s
+}
+
+func readSource(v value) Located[onceward.Source] {
+	t := v.table()
+	queue := t.get("queue").required()
+	queue.filled()
+	return Located[onceward.Source]{v.Place, onceward.Source{
+		Queue:  queue.name(),
+		Key:    each(t.get("key"), readSelector),
+		Tenant: readSelector(t.get("tenant")),
+		When: entries(t.get("when"), func(selector string, v value) string {
+			checkSelector(v, selector)
+			return v.scalar()
+		}),
+		Bindings:        each(t.get("bindings"), readBinding),
+		IgnoreUnmatched: t.get("ignore_unmatched").boolean(),
+	}}
+}
+
+func readSelector(v value) string {
+	selector := v.text()
+	if v.given() {
+		checkSelector(v, selector)
+	}
+	return selector
+}
+
+var selectorForm = regexp.MustCompile(`^(/([^~]|~[01])*|header:.+|message_id|routing_key)$`)
+
+func checkSelector(v value, selector string) {
+	if !selectorForm.MatchString(selector) {
+		v.fail(`%q selects nothing: use a JSON Pointer such as "/id", "header:NAME", "message_id" or "routing_key"`, selector)
+	}
+}
+
+func readBinding(v value) onceward.Binding {
+	t := v.table()
+	exchange := t.get("exchange").required()
+	exchange.filled()
+	return onceward.Binding{Exchange: exchange.name(), RoutingKey: t.get("routing_key").name()}
+}
+
+func readEvent(v value) onceward.Event {
+	t := v.table()
+	event := onceward.Event{
+		Exchange:       t.get("exchange").name(),
+		RoutingKey:     t.get("routing_key").name(),
+		ContentType:    t.get("content_type").name(),
+		Headers:        entries(t.get("headers"), func(_ string, v value) string { return v.scalar() }),
+		DropUnroutable: t.get("drop_unroutable").boolean(),
+	}
+	if body := t.get("body"); body.given() {
+		event.Body = append([]byte{}, body.text()...)
+	}
+	if event.Exchange == "" && event.RoutingKey == "" {
+		t.get("routing_key").fail("must name a queue, since the event has no exchange")
+	}
+	return event
+}
+
+func readWebhook(v value) *Webhook {
+	if !v.given() {
+		return nil
+	}
+	t := v.table()
+	address, secret := t.get("url").required(), t.get("secret")
+	// The parser's error is left out, since it quotes the URL.
+	target, err := url.Parse(address.text())
+	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" {
+		address.fail("must be an http:// or https:// URL")
+	}
+	return &Webhook{
+		URL:         target,
+		Secret:      Located[string]{secret.Place, secret.filled()},
+		Headers:     entries(t.get("headers"), readHTTPHeader),
+		MaxResponse: cmp.Or(t.get("max_response").size(largestResponse), defaultResponse),
+	}
+}
+
+var (
+	headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+	ownHeaders = []string{"Idempotency-Key", "Webhook-Id", "Webhook-Timestamp", "Webhook-Signature", "Host", "Content-Length", "Transfer-Encoding"}
+)
+
+func readHTTPHeader(name string, v value) string {
+	text := v.scalar()
+	switch {
+	case !headerName.MatchString(name):
+		v.fail("cannot be the name of an HTTP header")
+	case slices.Contains(ownHeaders, http.CanonicalHeaderKey(name)):
+		v.fail("Onceward sets this header itself")
+	case strings.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }):
+		v.fail("must not hold a line break or another control character")
+	}
+	return text
+}

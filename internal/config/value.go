@@ -1,0 +1,201 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/onceward/onceward/internal/jsondoc"
+)
+
+// value is one setting. If it is absent, or is a mistake, each method gives a zero value.
+type value struct {
+	Place
+	doc *document
+	raw any
+}
+
+func (v value) given() bool { return v.raw != nil }
+
+// fail records the value's first mistake: any other would only follow from it.
+func (v value) fail(format string, args ...any) {
+	if !v.doc.failed[v.Key] {
+		v.doc.failed[v.Key] = true
+		v.doc.mistakes = append(v.doc.mistakes, mistake{v.Line, v.Errorf(format, args...)})
+	}
+}
+
+func (v value) child(key string, raw any) value {
+	return value{Place{File: v.File, Line: cmp.Or(v.doc.lines[key], v.Line), Key: key}, v.doc, raw}
+}
+
+func as[T any](v value, want string) T {
+	typed, ok := v.raw.(T)
+	if !ok && v.given() {
+		v.fail("must be %s", want)
+	}
+	return typed
+}
+
+func (v value) boolean() bool { return as[bool](v, "true or false") }
+
+// literal is a string as it is written.
+func (v value) literal() string { return as[string](v, "a string in quotes") }
+
+var variable = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
+
+// text is a string with each ${NAME} taken from the environment.
+func (v value) text() string {
+	return variable.ReplaceAllStringFunc(v.literal(), func(reference string) string {
+		name := reference[2 : len(reference)-1]
+		text, ok := os.LookupEnv(name)
+		if !ok {
+			v.fail("the environment variable %s is not set", name)
+		}
+		return text
+	})
+}
+
+// filled is text that may be absent but not empty.
+func (v value) filled() string {
+	text := v.text()
+	if text == "" && v.given() {
+		v.fail("must not be empty")
+	}
+	return text
+}
+
+func (v value) required() value {
+	if !v.given() {
+		v.fail("is missing")
+	}
+	return v
+}
+
+// name is text that must fit an AMQP short string.
+func (v value) name() string {
+	text := v.text()
+	if len(text) > 255 {
+		v.fail("has %d bytes, and the limit is 255", len(text))
+	}
+	return text
+}
+
+// path is a file's name, relative to the config file.
+func (v value) path() string { return v.resolve(v.filled()) }
+
+func (v value) resolve(path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(v.File), path)
+}
+
+func (v value) integer(least int64) int {
+	n := as[int64](v, "a whole number, with no quotes")
+	if v.given() && (n < least || n > math.MaxInt32) {
+		v.fail("must be from %d to %d", least, math.MaxInt32)
+	}
+	return int(n)
+}
+
+func (v value) duration() time.Duration {
+	if !v.given() {
+		return 0
+	}
+	const want = `a duration above zero, such as "500ms", "30s", "5m" or "24h"`
+	as[string](v, want)
+	d, err := time.ParseDuration(v.text())
+	if err != nil || d <= 0 {
+		v.fail("must be %s", want)
+	}
+	return d
+}
+
+func (v value) size(limit uint64) int {
+	if !v.given() {
+		return 0
+	}
+	n, err := humanize.ParseBytes(v.scalar())
+	if err != nil || n == 0 || n > limit {
+		v.fail(`must be a size from 1 byte to %s, such as 4096 or "64KiB"`, humanize.IBytes(limit))
+	}
+	return int(n)
+}
+
+// scalar is a string, number or boolean, as the text that jsondoc gives the same value.
+func (v value) scalar() string {
+	switch raw := v.raw.(type) {
+	case bool:
+		return strconv.FormatBool(raw)
+	case int64:
+		return strconv.FormatInt(raw, 10)
+	case float64:
+		text, _, err := jsondoc.Decimal([]byte(strings.TrimPrefix(strings.ReplaceAll(v.doc.floats[v.Key], "_", ""), "+")))
+		if err != nil {
+			v.fail("%w", err)
+		}
+		return text
+	}
+	as[string](v, "a string, a number or a boolean")
+	return v.text()
+}
+
+func (v value) pointer() jsondoc.Pointer {
+	pointer, err := jsondoc.ParsePointer(v.text())
+	if err != nil {
+		v.fail("%w", err)
+	}
+	return pointer
+}
+
+// each reads a list. A single value is a list of one.
+func each[T any](v value, read func(value) T) (items []T) {
+	list, ok := v.raw.([]any)
+	if !ok && v.given() {
+		return []T{read(v)}
+	}
+	for i, raw := range list {
+		items = append(items, read(v.child(elementKey(v.Key, i+1), raw)))
+	}
+	return items
+}
+
+// entries reads a table whose keys are the user's own.
+func entries[T any](v value, read func(name string, v value) T) map[string]T {
+	members := as[map[string]any](v, "a table")
+	items := make(map[string]T, len(members))
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		items[name] = read(name, v.child(memberKey(v.Key, name), members[name]))
+	}
+	return items
+}
+
+// table is a table with fixed keys. Those that get is never asked for are unknown.
+type table struct {
+	value
+	members map[string]any
+	known   []string
+}
+
+func (v value) table() *table {
+	t := &table{value: v, members: as[map[string]any](v, "a table")}
+	v.doc.tables = append(v.doc.tables, t)
+	return t
+}
+
+func (t *table) get(name string) value {
+	if !slices.Contains(t.known, name) {
+		t.known = append(t.known, name)
+	}
+	return t.child(memberKey(t.Key, name), t.members[name])
+}

@@ -1,0 +1,175 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/httpapi"
+	"github.com/onceward/onceward/internal/config"
+)
+
+const (
+	// drainWait outlasts a request's wait for the database.
+	drainWait = 10 * time.Second
+	// startWait is how long a request waits for a process that has just begun to listen.
+	startWait = 5 * time.Second
+)
+
+// Server is one process of "onceward serve".
+type Server struct {
+	Config *config.Config
+	Roles  Roles
+	Log    *slog.Logger
+	// Ready is called once the database is open, with the URL at which the process listens.
+	Ready func(url string, s *Service)
+}
+
+// Run serves until ctx ends, then drains and returns nil. It listens from the start, so that the
+// health routes answer while it waits for the database.
+func (s Server) Run(ctx context.Context) error {
+	if err := s.Roles.checkBroker(s.Config, s.Log); err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", s.Config.Listen)
+	if err != nil {
+		return fmt.Errorf("%w (choose another address with --listen)", err)
+	}
+	url := "http://" + listener.Addr().String()
+	s.Log.Info("listening", "url", url)
+
+	tasks, ctx := errgroup.WithContext(ctx)
+	door := newDoor(ctx)
+	tasks.Go(func() error { return s.serveHTTP(ctx, listener, door) })
+	var service *Service
+	tasks.Go(func() (err error) {
+		if service, err = s.open(ctx); service == nil {
+			return err
+		}
+		door.open(s.routes(ctx, service.App))
+		s.Log.Info("ready", "api", s.Roles.API, "worker", s.Roles.Worker, "dispatcher", s.Roles.Dispatcher, "handlers", len(service.Handlers))
+		s.Ready(url, service)
+		if roles := s.Roles.ofApp(); roles != nil {
+			return service.App.Run(ctx, roles...)
+		}
+		return nil
+	})
+	err = tasks.Wait()
+	if service != nil {
+		service.Close()
+		s.Log.Info("stopped")
+	}
+	return err
+}
+
+// open tries for as long as the trouble may pass. If ctx ends first, it returns nil and no error.
+func (s Server) open(ctx context.Context) (*Service, error) {
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
+		service, err := Open(ctx, s.Config, s.Log)
+		switch {
+		case err == nil:
+			return service, nil
+		case ctx.Err() != nil:
+			return nil, nil
+		case !Passing(err):
+			return nil, err
+		}
+		s.Log.Warn("waiting for the database", "error", err)
+		select {
+		case <-ctx.Done():
+			return nil, nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (s Server) routes(ctx context.Context, app *onceward.App) http.Handler {
+	if !s.Roles.API {
+		return httpapi.Health(app.Ping)
+	}
+	api := httpapi.New(app, httpapi.Config{Logger: s.Log})
+	context.AfterFunc(ctx, api.Drain)
+	return api
+}
+
+func (s Server) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return errors.Join(err, server.Close())
+	case <-ctx.Done():
+	}
+	drain, cancel := context.WithTimeout(context.Background(), drainWait)
+	defer cancel()
+	if server.Shutdown(drain) != nil {
+		s.Log.Warn("closing the connections of requests that did not finish")
+		_ = server.Close() // its only error is the listener's, which is closed
+	}
+	<-failed
+	return nil
+}
+
+// door stands in for the routes until the database is open.
+type door struct {
+	closing <-chan struct{}
+	opened  chan struct{}
+	routes  http.Handler
+	health  http.Handler
+}
+
+func newDoor(ctx context.Context) *door {
+	return &door{
+		closing: ctx.Done(), opened: make(chan struct{}),
+		health: httpapi.Health(func(context.Context) error { return onceward.ErrUnavailable }),
+	}
+}
+
+func (d *door) open(routes http.Handler) {
+	d.routes = routes
+	close(d.opened)
+}
+
+func (d *door) isOpen() bool {
+	select {
+	case <-d.opened:
+		return true
+	default:
+		return false
+	}
+}
+
+func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	probe := r.URL.Path == "/healthz" || r.URL.Path == "/readyz"
+	if !probe && !d.isOpen() {
+		select {
+		case <-d.opened:
+		case <-d.closing:
+		case <-time.After(startWait):
+		}
+	}
+	switch {
+	case d.isOpen():
+		d.routes.ServeHTTP(w, r)
+	case probe:
+		d.health.ServeHTTP(w, r)
+	default:
+		httpapi.Error(w, onceward.ErrUnavailable)
+	}
+}
