@@ -35,7 +35,24 @@ type Config struct {
 	// Setup is SQL that New runs after its own migrations and under the same lock, so that processes
 	// which start together can each say CREATE TABLE IF NOT EXISTS.
 	Setup []string
+	// NoMigrate makes New check the schema and change nothing, for a role with no right to. Setup is not run.
+	NoMigrate bool
+	// OnCommit, if set, hears of each commit of jobs. It must be quick and safe for concurrent use.
+	OnCommit func(Commit)
+	// Tracer, if set, follows jobs from their submission, through events, to their commit.
+	Tracer Tracer
 }
+
+type (
+	// Commit describes one transaction, for metrics.
+	Commit = engine.Commit
+	// Observation is what a commit did with one job.
+	Observation = engine.Observation
+	// Tracer follows jobs with W3C trace context.
+	Tracer = engine.Tracer
+	// Span is a run that is about to start.
+	Span = engine.Span
+)
 
 // App is an application's jobs. It is safe for concurrent use, and any number of Apps in any number
 // of processes can share a database.
@@ -50,6 +67,11 @@ func New(ctx context.Context, store Store, cfg Config) (*App, error) {
 		return nil, err
 	}
 	return &App{engine: e}, nil
+}
+
+// Migrations returns the SQL scripts that New would run, for someone else to apply, each in a transaction.
+func Migrations(ctx context.Context, store Store) ([]string, error) {
+	return engine.Migrations(ctx, store.Driver())
 }
 
 // Role is a part of the work that Run can take on.
@@ -91,6 +113,9 @@ type Submission struct {
 	Payload           []byte
 	// RunAt is the earliest time to run the job. The zero time is now.
 	RunAt time.Time
+	// OrderKey and Priority are as in Item.
+	OrderKey string
+	Priority int
 }
 
 // Receipt is the answer to a submission.
@@ -100,16 +125,26 @@ type Receipt = engine.Receipt
 // payload, the receipt is not New; with another payload the error is ErrConflict. After
 // ErrUnavailable or the end of ctx the job may or may not be stored, and it is safe to submit again.
 func (a *App) Submit(ctx context.Context, s Submission) (Receipt, error) {
-	return only(a.engine.Submit(ctx, []engine.Submission{{
-		Tenant: s.Tenant, Type: s.Type, Key: s.Key, Payload: append([]byte{}, s.Payload...), RunAt: s.RunAt,
-	}}))
+	return only(a.SubmitAll(ctx, s))
+}
+
+// SubmitAll is Submit for many jobs, with the results of Type.SubmitAll.
+func (a *App) SubmitAll(ctx context.Context, submissions ...Submission) ([]Receipt, error) {
+	subs := make([]engine.Submission, len(submissions))
+	for i, s := range submissions {
+		subs[i] = engine.Submission{
+			Tenant: s.Tenant, Type: s.Type, Key: s.Key, Payload: append([]byte{}, s.Payload...),
+			RunAt: s.RunAt, OrderKey: s.OrderKey, Priority: s.Priority,
+		}
+	}
+	return firstError(a.engine.Submit(ctx, subs))
 }
 
 func only(receipts []Receipt, err error) (Receipt, error) {
-	if err != nil {
+	if receipts == nil {
 		return Receipt{}, err
 	}
-	return receipts[0], receipts[0].Err
+	return receipts[0], err
 }
 
 // Event is a message to publish through the outbox.

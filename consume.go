@@ -26,5 +26,11 @@ func (t *Type[T]) Consume(source Source) *Type[T] {
 // never from a hash of the body. If it fails, the message is kept as a failed job, unless the error
 // is ErrIgnore.
 func (a *App) Route(queue string, route func(*Message) (Route, error), bindings ...Binding) {
-	a.engine.Mistake(a.engine.Route(queue, route, bindings))
+	a.engine.Mistake(a.engine.Route(queue, false, route, bindings))
+}
+
+// RouteInOrder is Route for a function that gives order keys. The queue needs a single active
+// consumer, and is declared so if it is missing.
+func (a *App) RouteInOrder(queue string, route func(*Message) (Route, error), bindings ...Binding) {
+	a.engine.Mistake(a.engine.Route(queue, true, route, bindings))
 }

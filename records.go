@@ -34,6 +34,9 @@ const (
 	Cancelled Status = engine.Cancelled
 )
 
+// AllTenants stands for every tenant in a query. No job can have it as its own.
+const AllTenants = engine.AllTenants
+
 // ParseID reads the text of an ID.
 func ParseID(s string) (ID, error) { return engine.ParseID(s) }
 
@@ -47,10 +50,7 @@ func (a *App) List(ctx context.Context, f Filter) (Page, error) { return a.engin
 // error, with the job as it last saw it or nil.
 func (a *App) Wait(ctx context.Context, id ID) (*Record, error) { return a.engine.Wait(ctx, id) }
 
-// Retry makes a failed, cancelled or retrying job due now, with a fresh budget of attempts. Any other
-// job gives ErrState. A failed message that holds no key is routed afresh.
-func (a *App) Retry(ctx context.Context, id ID) (*Record, error) { return a.engine.Retry(ctx, id) }
-
-// Cancel ends a pending or retrying job. Any other job gives ErrState. A handler that is running is
-// not interrupted, but its writes will not commit.
-func (a *App) Cancel(ctx context.Context, id ID) (*Record, error) { return a.engine.Cancel(ctx, id) }
+// Holder reads the job that holds an order key, or fails with ErrNotFound.
+func (a *App) Holder(ctx context.Context, tenant, orderKey string) (*Record, error) {
+	return a.engine.Holder(ctx, tenant, orderKey)
+}

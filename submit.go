@@ -16,6 +16,11 @@ type Item[T any] struct {
 	Tenant string
 	// RunAt is the earliest time to run the job. The zero time is now.
 	RunAt time.Time
+	// OrderKey makes a tenant's jobs that share it, of any type, run one at a time, in the order in
+	// which their submissions committed. A job holds the key until it completes, fails or is cancelled.
+	OrderKey string
+	// Priority is from -2 to 2. Among the due jobs of a type, the higher start first.
+	Priority int
 }
 
 // Submit stores a job as App.Submit does. A stored payload is compared as a T reads it, so adding a
@@ -49,6 +54,15 @@ func (t *Type[T]) Queue(parent Parent, items ...Item[T]) {
 	}
 }
 
+// Schedule submits a job at each tick.
+type Schedule = engine.Schedule
+
+// Schedule submits a job with this payload at each tick, while the App runs.
+func (t *Type[T]) Schedule(schedule Schedule, payload T) *Type[T] {
+	t.app.engine.Mistake(t.app.engine.Schedule(schedule, t.submissions([]Item[T]{{Payload: payload}})[0]))
+	return t
+}
+
 func (t *Type[T]) submissions(items []Item[T]) []engine.Submission {
 	reread := func(stored []byte) ([]byte, error) {
 		payload, err := t.decode(stored)
@@ -64,7 +78,8 @@ func (t *Type[T]) submissions(items []Item[T]) []engine.Submission {
 			err = fmt.Errorf("%w: cannot encode the payload: %w", ErrInvalid, err)
 		}
 		subs[i] = engine.Submission{
-			Tenant: item.Tenant, Type: t.name, Key: item.Key, Payload: body, RunAt: item.RunAt, Reread: reread, Err: err,
+			Tenant: item.Tenant, Type: t.name, Key: item.Key, Payload: body, RunAt: item.RunAt,
+			OrderKey: item.OrderKey, Priority: item.Priority, Reread: reread, Err: err,
 		}
 	}
 	return subs

@@ -89,6 +89,29 @@ func Timeout(d time.Duration) Option { return option(func(k *engine.Kind) { k.Ti
 // Concurrency limits the handlers of this type that run at once in one process. The default is 512.
 func Concurrency(n int) Option { return option(func(k *engine.Kind) { k.Concurrency = n }) }
 
+// MaxRunning limits the jobs of this type that run at once, in all processes together. Every process
+// that handles the type must be given the same limit.
+func MaxRunning(n int) Option { return option(func(k *engine.Kind) { k.MaxRunning = n }) }
+
+// Rate starts at most n runs of this type in each period, in all processes together. They are evenly
+// spaced, except that those of a fifth of a second may start at once.
+func Rate(n int, per time.Duration) Option {
+	return option(func(k *engine.Kind) { k.Rate, k.RatePer = n, per })
+}
+
+// KeepPayloads removes the payload and result of a completed or cancelled job d after it ends. By
+// default they stay for ever.
+func KeepPayloads(d time.Duration) Option { return option(func(k *engine.Kind) { k.KeepPayloads = d }) }
+
+// KeepKeys removes a completed or cancelled job d after it ends. Its key is then new again, and a late
+// duplicate would be applied, so a message whose timestamp is older than d is kept as failed. d must
+// be longer than the type's retries can last. By default keys stay for ever.
+func KeepKeys(d time.Duration) Option { return option(func(k *engine.Kind) { k.KeepKeys = d }) }
+
+// KeepMessages stores the body of a message that succeeds at once, which by default leaves only its
+// key. It needs KeepPayloads or KeepKeys.
+func KeepMessages() Option { return option(func(k *engine.Kind) { k.KeepMessages = true }) }
+
 // RetryFor fails a job rather than start a run more than d after its first. Set it below the time
 // for which an external receiver remembers keys. By default only MaxAttempts ends the retries.
 func RetryFor(d time.Duration) Option { return option(func(k *engine.Kind) { k.RetryFor = d }) }

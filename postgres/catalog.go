@@ -1,6 +1,10 @@
 package postgres
 
-import "github.com/onceward/onceward/internal/engine"
+import (
+	"strings"
+
+	"github.com/onceward/onceward/internal/engine"
+)
 
 // statement is the SQL of an Op, with {ns} for the schema.
 type statement struct {
@@ -38,32 +42,49 @@ const (
 // Fragments that several statements share.
 const (
 	claimed  = `owner = $1::bigint, claim = $2::bigint, since = coalesce(since, $3::timestamptz), announce_at = NULL`
-	claims   = `RETURNING d.id, d.run_at, d.attempt, d.spent, d.crashes, d.since`
+	claims   = `RETURNING d.id, d.run_at, d.attempt, d.spent, d.crashes, d.since, d.place`
+	unpaused = `NOT EXISTS (SELECT FROM {ns}.types WHERE name = $4 AND paused)`
 	released = `crashes = crashes + $1::bigint, claim = 0,
-		owner = CASE WHEN crashes + $1::bigint >= $2::bigint THEN -1 ELSE 0 END`
+		owner = CASE WHEN crashes + $1::bigint >= $2::bigint THEN -1 ELSE 0 END,
+		priority = CASE WHEN crashes + $1::bigint >= $2::bigint THEN 0 ELSE priority END`
+	ranged = `SELECT id, created_at, coalesce(length(payload), 0) + coalesce(length(result), 0) AS size FROM {ns}.jobs j
+		WHERE tenant = $1::text AND type = $2::text AND status = $3::text
+			AND created_at >= $4::timestamptz AND created_at < $5::timestamptz
+			AND ($6::text = '' OR cause = $6
+				OR strpos((SELECT error FROM {ns}.failures WHERE job = j.id ORDER BY seq DESC LIMIT 1), $6) > 0)`
+	expired = `id = ANY(ARRAY(SELECT id FROM {ns}.jobs
+		WHERE id = ANY($1::uuid[]) AND status || '' = $2::text AND finished_at < $3::timestamptz FOR UPDATE SKIP LOCKED))`
+	countColumns = `(at, tenant, type, metric, cause, n)
+		SELECT unnest($1::timestamptz[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]), unnest($5::text[]), unnest($6::bigint[])`
 )
 
 // A condition such as "owner + 0 = x" keeps the planner to the primary key.
 var catalog = map[engine.Op]statement{
 	engine.OpCommit: {sql: `COMMIT`},
 	// to_regclass would answer from a cache that can be older than the migration lock.
-	engine.OpInstalled:  {sql: `SELECT count(*) FROM pg_catalog.pg_tables WHERE schemaname = '{name}' AND tablename = 'meta'`},
-	engine.OpVersion:    {sql: `SELECT version, installation FROM {ns}.meta`},
-	engine.OpSetVersion: {sql: `UPDATE {ns}.meta SET version = $1::bigint`},
+	engine.OpInstalled: {sql: `SELECT count(*) FROM pg_catalog.pg_tables WHERE schemaname = '{name}' AND tablename = 'meta'`},
+	engine.OpVersion:   {sql: `SELECT version, installation FROM {ns}.meta`},
 
 	engine.OpInsert: {sql: `
-		INSERT INTO {ns}.jobs (id, tenant, type, key, fingerprint, status, attempts, payload, origin, result, finished_at, created_at)
+		INSERT INTO {ns}.jobs (id, tenant, type, key, fingerprint, result, status, attempts, cause, finished_at, payload, extras, created_at)
 		SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]), unnest($5::bytea[]),
-			unnest($6::text[]), unnest($7::bigint[]), unnest($8::bytea[]), unnest($9::bytea[]), unnest($10::bytea[]),
-			unnest($11::timestamptz[]), $12::timestamptz
+			unnest($6::bytea[]), unnest($7::text[]), unnest($8::bigint[]), unnest($9::text[]), unnest($10::timestamptz[]),
+			unnest($11::bytea[]), unnest($12::bytea[]), unnest($13::timestamptz[])
+		ON CONFLICT (id) DO NOTHING RETURNING id`},
+	engine.OpInsertDone: {sql: `
+		INSERT INTO {ns}.jobs (id, tenant, type, key, fingerprint, result, status, attempts, finished_at, created_at)
+		SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]), unnest($5::bytea[]),
+			unnest($6::bytea[]), 'completed', 1, $7::timestamptz, $7
 		ON CONFLICT (id) DO NOTHING RETURNING id`},
 	engine.OpSettle: {pinned: true, sql: `
-		UPDATE {ns}.jobs j SET status = u.status, attempts = u.attempts, result = u.result, finished_at = u.finished,
-			payload = coalesce(u.payload, j.payload), origin = coalesce(u.origin, j.origin)
-		FROM (SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::bigint[]), unnest($4::bytea[]),
-			unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::timestamptz[]))
-			u (id, status, attempts, result, payload, origin, finished)
+		UPDATE {ns}.jobs j SET result = u.result, status = u.status, attempts = u.attempts, cause = u.cause,
+			finished_at = u.finished, payload = coalesce(u.payload, j.payload), extras = coalesce(u.extras, j.extras)
+		FROM (SELECT unnest($1::uuid[]), unnest($2::bytea[]), unnest($3::text[]), unnest($4::bigint[]), unnest($5::text[]),
+			unnest($6::timestamptz[]), unnest($7::bytea[]), unnest($8::bytea[]))
+			u (id, result, status, attempts, cause, finished, payload, extras)
 		WHERE j.id = ANY($1) AND j.id = u.id`},
+	engine.OpCorrect: {pinned: true, sql: `
+		UPDATE {ns}.jobs SET original = coalesce(original, payload), payload = $2::bytea WHERE id = $1::uuid`},
 	engine.OpCount: {pinned: true, sql: `
 		UPDATE {ns}.jobs j SET duplicates = least(j.duplicates + u.n, 2147483647)
 		FROM unnest($1::uuid[], $2::bigint[]) u (id, n) WHERE j.id = ANY($1) AND j.id = u.id`},
@@ -71,35 +92,41 @@ var catalog = map[engine.Op]statement{
 		INSERT INTO {ns}.failures (job, attempt, error, at)
 		SELECT *, $4::timestamptz FROM unnest($1::uuid[], $2::bigint[], $3::text[])`},
 	engine.OpFingerprints: {pinned: true, sql: `SELECT id, fingerprint FROM {ns}.jobs WHERE id = ANY($1::uuid[])`},
-	engine.OpBodies:       {pinned: true, sql: `SELECT id, tenant, key, payload, origin FROM {ns}.jobs WHERE id = ANY($1::uuid[])`},
+	engine.OpBodies: {pinned: true, sql: `
+		SELECT id, tenant, type, key, coalesce(cause, ''), payload, extras FROM {ns}.jobs WHERE id = ANY($1::uuid[])`},
 	engine.OpLock: {pinned: true, sql: `
-		SELECT id, type, key, status, attempts, origin, coalesce(length(payload), 0)
+		SELECT id, tenant, type, key, status, attempts, coalesce(cause, ''), extras, coalesce(length(payload), -1)
 		FROM {ns}.jobs WHERE id = ANY($1::uuid[]) FOR NO KEY UPDATE`},
 	engine.OpRecords: {pinned: true, sql: `
-		SELECT id, tenant, type, key, status, attempts, duplicates, payload, origin, result, created_at, finished_at,
-			(SELECT run_at FROM {ns}.due d WHERE d.id = j.id)
+		SELECT id, tenant, type, key, status, attempts, duplicates, payload, original, extras, result, created_at, finished_at,
+			(SELECT run_at FROM {ns}.due d WHERE d.id = j.id),
+			coalesce((SELECT owner FROM {ns}.due d WHERE d.id = j.id), 0),
+			(SELECT (SELECT id FROM {ns}.due WHERE line = d.line ORDER BY place LIMIT 1)
+				FROM {ns}.due d WHERE d.id = j.id AND d.owner + 0 = -2)
 		FROM {ns}.jobs j WHERE id = ANY($1::uuid[])`},
 	engine.OpFailures: {pinned: true, sql: `
 		SELECT job, attempt, at, error FROM {ns}.failures WHERE job = ANY($1::uuid[]) ORDER BY job, seq`},
-	engine.OpTypes: {pinned: true, sql: `
-		WITH RECURSIVE t (type) AS (
-			(SELECT type FROM {ns}.jobs WHERE tenant = $1::text ORDER BY type LIMIT 1)
-			UNION ALL
-			SELECT (SELECT type FROM {ns}.jobs WHERE tenant = $1 AND type > t.type ORDER BY type LIMIT 1)
-			FROM t WHERE type IS NOT NULL)
-		SELECT type FROM t WHERE type IS NOT NULL`},
-	engine.OpPage: {pinned: true, sql: `
-		SELECT id, created_at, size FROM (
-			SELECT id, created_at, coalesce(length(payload), 0) + coalesce(length(result), 0) AS size FROM {ns}.jobs
-			WHERE tenant = $1::text AND type = $2::text AND status = $3::text
-				AND created_at <= $4::timestamptz AND (created_at < $4 OR id < $5::uuid)
-			ORDER BY created_at DESC FETCH FIRST ($6::bigint) ROWS WITH TIES) page
-		ORDER BY created_at DESC, id DESC LIMIT $6`},
+	engine.OpNewest: {pinned: true, sql: `
+		SELECT * FROM (` + ranged + ` AND (created_at <> $7::timestamptz OR id < $8::uuid)
+			ORDER BY created_at DESC FETCH FIRST ($9::bigint) ROWS WITH TIES) page
+		ORDER BY created_at DESC, id DESC LIMIT $9`},
+	engine.OpOldest: {pinned: true, sql: `
+		SELECT * FROM (` + ranged + ` AND (created_at <> $7::timestamptz OR id > $8::uuid)
+			ORDER BY created_at FETCH FIRST ($9::bigint) ROWS WITH TIES) page
+		ORDER BY created_at, id LIMIT $9`},
+	engine.OpKeyed: {pinned: true, sql: `WITH one AS MATERIALIZED (SELECT * FROM {ns}.jobs WHERE id = $7::uuid) ` +
+		strings.Replace(ranged, "{ns}.jobs", "one", 1)},
+	engine.OpPurge: {pinned: true, sql: `DELETE FROM {ns}.jobs WHERE ` + expired + ` RETURNING id`},
+	engine.OpStrip: {pinned: true, sql: `
+		UPDATE {ns}.jobs SET payload = NULL, original = NULL, extras = NULL, result = NULL WHERE ` + expired},
+	engine.OpForgetFailures: {pinned: true, sql: `DELETE FROM {ns}.failures WHERE job = ANY($1::uuid[])`},
 
 	engine.OpSchedule: {sql: `
-		INSERT INTO {ns}.due (id, type, owner, run_at, announce_at, attempt, spent, crashes, since, size)
-		SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::bigint[]), unnest($4::timestamptz[]), unnest($4),
-			unnest($5::bigint[]), unnest($6::bigint[]), unnest($7::bigint[]), unnest($8::timestamptz[]), unnest($9::bigint[])`},
+		INSERT INTO {ns}.due (id, type, owner, priority, run_at, announce_at, attempt, spent, crashes, since, size, line, place)
+		SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::bigint[]), unnest($4::bigint[]), unnest($5::timestamptz[]),
+			unnest($6::timestamptz[]), unnest($7::bigint[]), unnest($8::bigint[]), unnest($9::bigint[]),
+			unnest($10::timestamptz[]), unnest($11::bigint[]), unnest($12::uuid[]), unnest($13::bigint[])`},
+	engine.OpLockDue:    {pinned: true, sql: `SELECT id, owner, place FROM {ns}.due WHERE id = ANY($1::uuid[]) FOR UPDATE`},
 	engine.OpUnschedule: {pinned: true, sql: `DELETE FROM {ns}.due WHERE id = ANY($1::uuid[])`},
 	engine.OpRedeem: {pinned: true, sql: `
 		DELETE FROM {ns}.due d USING unnest($1::uuid[], $2::bigint[]) u (id, claim)
@@ -108,30 +135,81 @@ var catalog = map[engine.Op]statement{
 		UPDATE {ns}.due d SET ` + claimed + ` WHERE id = ANY(ARRAY(
 			SELECT id FROM (SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (
 				SELECT id, size FROM {ns}.due
-				WHERE owner = $5::bigint AND type = $4::text AND run_at BETWEEN $6::timestamptz AND $7::timestamptz
-				ORDER BY run_at LIMIT $8::bigint FOR UPDATE SKIP LOCKED) oldest) sized
-			WHERE before < $9::bigint)) ` + claims},
+				WHERE owner = $5::bigint AND type = $4::text AND priority = $6::bigint
+					AND run_at BETWEEN $7::timestamptz AND $8::timestamptz AND ` + unpaused + `
+				ORDER BY run_at LIMIT $9::bigint FOR UPDATE SKIP LOCKED) oldest) sized
+			WHERE before < $10::bigint)) ` + claims},
 	engine.OpClaimNamed: {pinned: true, sql: `
 		UPDATE {ns}.due d SET ` + claimed + `
 		FROM unnest($5::uuid[], $6::bigint[], $7::timestamptz[]) u (id, attempt, run_at)
 		WHERE d.id = ANY($5) AND d.id = u.id AND d.attempt = u.attempt AND d.run_at = u.run_at
-			AND d.owner + 0 = 0 AND d.type || '' = $4::text ` + claims},
+			AND d.owner + 0 = 0 AND d.type || '' = $4::text AND ` + unpaused + ` ` + claims},
 	engine.OpClaims: {pinned: true, sql: `SELECT DISTINCT owner, claim FROM {ns}.due WHERE owner > 0`},
 	engine.OpRelease: {pinned: true, sql: `
-		UPDATE {ns}.due SET ` + released + `, announce_at = run_at WHERE id = ANY(ARRAY(
+		UPDATE {ns}.due SET ` + released + `, announce_at = CASE WHEN priority = 0 THEN run_at END WHERE id = ANY(ARRAY(
 			SELECT id FROM {ns}.due
 			WHERE owner = ANY($3::bigint[]) AND (owner, claim) IN (SELECT * FROM unnest($3, $4::bigint[]))
 			FOR UPDATE SKIP LOCKED))`},
 	engine.OpReleaseNamed: {pinned: true, sql: `
 		UPDATE {ns}.due SET ` + released + ` WHERE id = ANY(ARRAY(
 			SELECT id FROM {ns}.due
-			WHERE id = ANY($4::uuid[]) AND owner + 0 > 0 AND owner <> $3::bigint
+			WHERE id = ANY($4::uuid[]) AND owner + 0 > 0 AND owner <> $3::bigint AND place = 0
 				AND (id, attempt, run_at) IN (SELECT * FROM unnest($4, $5::bigint[], $6::timestamptz[]))
 			FOR UPDATE SKIP LOCKED))`},
 	engine.OpPeek: {pinned: true, sql: `
-		SELECT type, owner FROM unnest($2::text[], $3::bigint[], $4::timestamptz[]) u (type, owner, until)
-		WHERE (SELECT true FROM {ns}.due d
-			WHERE d.owner = u.owner AND d.type = u.type AND d.run_at BETWEEN $1::timestamptz AND u.until LIMIT 1)`},
+		SELECT type, owner, priority, (SELECT run_at FROM {ns}.due d
+			WHERE d.owner = u.owner AND d.type = u.type AND d.priority = u.priority AND d.run_at BETWEEN $1::timestamptz AND u.until
+			ORDER BY run_at LIMIT 1)
+		FROM unnest($2::text[], $3::bigint[], $4::bigint[], $5::timestamptz[]) u (type, owner, priority, until)`},
+
+	// A conflicting row is locked even where the condition leaves it as it is.
+	engine.OpLockLines: {sql: `
+		INSERT INTO {ns}.lines AS l (id, last) SELECT unnest($1::uuid[]), unnest($2::bigint[])
+		ON CONFLICT (id) DO UPDATE SET last = l.last + excluded.last WHERE excluded.last > 0 RETURNING id, last`},
+	engine.OpPromote: {pinned: true, sql: `
+		UPDATE {ns}.due SET owner = 0, run_at = greatest(run_at, $2::timestamptz),
+			announce_at = CASE WHEN priority = 0 THEN greatest(run_at, $2) END
+		WHERE id = ANY(ARRAY(SELECT (SELECT id FROM {ns}.due WHERE line = l ORDER BY place LIMIT 1) FROM unnest($1::uuid[]) l))
+			AND owner + 0 = -2
+		RETURNING type, priority`},
+	engine.OpPromoteEvents: {pinned: true, sql: `
+		UPDATE {ns}.outbox SET next_at = $2::timestamptz
+		WHERE seq = ANY(ARRAY(SELECT (SELECT seq FROM {ns}.outbox WHERE line = l ORDER BY line, seq LIMIT 1) FROM unnest($1::uuid[]) l))
+			AND coalesce(next_at, 'epoch') = 'epoch'`},
+	engine.OpCloseLines: {pinned: true, sql: `
+		DELETE FROM {ns}.lines WHERE id = ANY(ARRAY(SELECT l FROM unnest($1::uuid[]) l
+			WHERE (SELECT true FROM {ns}.due WHERE line = l LIMIT 1) IS NULL
+				AND (SELECT true FROM {ns}.outbox WHERE line = l LIMIT 1) IS NULL))`},
+	engine.OpHead: {pinned: true, sql: `SELECT id FROM {ns}.due WHERE line = $1::uuid ORDER BY place LIMIT 1`},
+	engine.OpLockType: {sql: `
+		INSERT INTO {ns}.types (name) VALUES ($1::text) ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING next_at`},
+	engine.OpRunning: {pinned: true, sql: `SELECT count(*) FROM {ns}.due WHERE owner > 0 AND type = $1::text`},
+	engine.OpPace:    {sql: `UPDATE {ns}.types SET next_at = $2::timestamptz WHERE name = $1::text`},
+	engine.OpPause: {sql: `
+		INSERT INTO {ns}.types (name, paused) VALUES ($1::text, $2::boolean) ON CONFLICT (name) DO UPDATE SET paused = $2`},
+	engine.OpPaused: {sql: `SELECT name FROM {ns}.types WHERE paused`},
+	engine.OpTick: {sql: `
+		INSERT INTO {ns}.schedules AS s (id, last_at) VALUES ($1::uuid, $2::timestamptz)
+		ON CONFLICT (id) DO UPDATE SET last_at = CASE WHEN $3::boolean THEN greatest(s.last_at, $2) ELSE s.last_at END
+		RETURNING last_at`},
+
+	engine.OpLogCounts: {sql: `INSERT INTO {ns}.count_log ` + countColumns},
+	engine.OpDrainCounts: {pinned: true, sql: `
+		DELETE FROM {ns}.count_log WHERE ctid = ANY(ARRAY(SELECT ctid FROM {ns}.count_log LIMIT $1::bigint FOR UPDATE SKIP LOCKED))
+		RETURNING at, tenant, type, metric, cause, n`},
+	engine.OpAddCounts: {sql: `INSERT INTO {ns}.counts AS c ` + countColumns + `
+		ON CONFLICT (at, tenant, type, metric, cause) DO UPDATE SET n = c.n + excluded.n`},
+	engine.OpPruneCounts: {pinned: true, sql: `
+		DELETE FROM {ns}.counts WHERE ctid = ANY(ARRAY(SELECT ctid FROM {ns}.counts
+			WHERE at >= $1::timestamptz AND at < $2::timestamptz AND (at > $1 OR n = 0 AND cause <> '') FOR UPDATE SKIP LOCKED))`},
+	engine.OpCounts: {pinned: true, sql: `
+		SELECT date_trunc('minute', at, 'UTC'), '', type, metric, cause, sum(n)::bigint FROM (
+			SELECT * FROM {ns}.counts WHERE at BETWEEN $2::timestamptz AND $3::timestamptz
+			UNION ALL SELECT * FROM {ns}.count_log WHERE at >= $2) c
+		WHERE $1::text IN ('*', tenant) GROUP BY 1, 3, 4, 5`},
+	engine.OpCounted: {pinned: true, sql: `
+		SELECT tenant, type FROM {ns}.counts WHERE at < '1971-01-01Z' AND $1::text IN ('*', tenant)
+		UNION SELECT tenant, type FROM {ns}.count_log WHERE $1 IN ('*', tenant)`},
 
 	engine.OpLeaseNotices: {pinned: true, sql: `
 		UPDATE {ns}.due SET announce_at = $3::timestamptz WHERE id = ANY(ARRAY(
@@ -144,9 +222,9 @@ var catalog = map[engine.Op]statement{
 			WHERE id = ANY($1::uuid[]) AND owner + 0 <= 0 AND (id, run_at) IN (SELECT * FROM unnest($1, $2::timestamptz[]))
 			FOR UPDATE SKIP LOCKED))`},
 	engine.OpPublish: {sql: `
-		INSERT INTO {ns}.outbox (message_id, exchange, routing_key, body, content_type, headers, drop_unroutable, created_at, next_at)
+		INSERT INTO {ns}.outbox (message_id, exchange, routing_key, body, content_type, headers, drop_unroutable, line, next_at, created_at)
 		SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::text[]), unnest($4::bytea[]), unnest($5::text[]),
-			unnest($6::text[]), unnest($7::boolean[]), $8::timestamptz, $8`},
+			unnest($6::text[]), unnest($7::boolean[]), unnest($8::uuid[]), unnest($9::timestamptz[]), $10::timestamptz`},
 	engine.OpLeaseEvents: {pinned: true, sql: `
 		UPDATE {ns}.outbox SET next_at = $3::timestamptz WHERE seq = ANY(ARRAY(
 			SELECT seq FROM (SELECT seq, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (
@@ -154,12 +232,20 @@ var catalog = map[engine.Op]statement{
 				WHERE (refusals > 0) = $6::boolean AND next_at BETWEEN $1::timestamptz AND $2::timestamptz
 				ORDER BY refusals > 0, next_at, seq LIMIT $4::bigint FOR UPDATE SKIP LOCKED) oldest) sized
 			WHERE before < $5::bigint))
-		RETURNING seq, message_id, exchange, routing_key, body, content_type, headers, drop_unroutable, refusals`},
+		RETURNING seq, message_id, exchange, routing_key, body, content_type, headers, drop_unroutable, refusals, line`},
 	engine.OpSent: {pinned: true, sql: `DELETE FROM {ns}.outbox WHERE seq = ANY($1::bigint[])`},
 	engine.OpUnsent: {pinned: true, sql: `
 		UPDATE {ns}.outbox o SET next_at = u.next_at, refusals = u.refusals, error = u.error
 		FROM unnest($1::bigint[], $2::timestamptz[], $3::bigint[], $4::text[]) u (seq, next_at, refusals, error)
 		WHERE o.seq = ANY($1) AND o.seq = u.seq`},
+	engine.OpEventLine: {pinned: true, sql: `SELECT line FROM {ns}.outbox WHERE seq = $1::bigint`},
+	engine.OpOutbox: {pinned: true, sql: `
+		SELECT seq, message_id, exchange, routing_key, length(body), refusals, coalesce(error, ''), created_at, next_at
+		FROM {ns}.outbox WHERE seq > $1::bigint ORDER BY seq LIMIT $2::bigint`},
+	engine.OpOutboxSize: {pinned: true, sql: `SELECT
+		(SELECT count(*) FROM (SELECT FROM {ns}.outbox LIMIT $1::bigint) some_events),
+		(SELECT count(*) FROM (SELECT FROM {ns}.outbox WHERE (refusals > 0) = true LIMIT $1) refused),
+		(SELECT created_at FROM {ns}.outbox ORDER BY seq LIMIT 1)`},
 	engine.OpLeaseIntake: {pinned: true, sql: `
 		UPDATE {ns}.intake SET next_at = $2::timestamptz WHERE seq = ANY(ARRAY(
 			SELECT seq FROM (SELECT seq, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (
@@ -178,6 +264,8 @@ var catalog = map[engine.Op]statement{
 		INSERT INTO {ns}.processes AS p (id, beats, host, pid, started_at, seen_at)
 		VALUES ($1::bigint, 1, $2::text, $3::bigint, $4::timestamptz, $4)
 		ON CONFLICT (id) DO UPDATE SET beats = p.beats + 1, seen_at = excluded.seen_at`},
-	engine.OpBeats:  {sql: `SELECT id, beats FROM {ns}.processes`},
+	engine.OpBeats: {sql: `SELECT id, beats FROM {ns}.processes`},
+	engine.OpProcesses: {pinned: true, sql: `
+		SELECT host, pid, started_at, seen_at, (SELECT count(*) FROM {ns}.due WHERE owner = p.id) FROM {ns}.processes p ORDER BY started_at`},
 	engine.OpRetire: {sql: `DELETE FROM {ns}.processes WHERE id = ANY($1::bigint[])`},
 }

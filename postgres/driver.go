@@ -109,10 +109,14 @@ func (r *reservedConn) Release() {
 var errRolledBack = errors.New("the transaction was rolled back, because one of its statements had failed")
 
 func (d *driver) Classify(err error) engine.Fault {
-	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+	server, answered := errors.AsType[*pgconn.PgError](err)
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	switch {
+	case answered && server.Code == "53300": // every connection is taken
+		return engine.Contended
+	case connecting:
 		return engine.Down
-	}
-	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
+	case answered:
 		return classifyServer(server)
 	}
 	_, network := errors.AsType[net.Error](err)

@@ -34,6 +34,7 @@ func lendTx(lent engine.Conn, run *engine.Run) (pgx.Tx, func(bool), error) {
 	socket := c.pgx.PgConn().Conn()
 	return &liveTx{loan: l}, func(force bool) {
 		if !force {
+			defer context.AfterFunc(run.Context(), func() { _ = socket.Close() })()
 			l.finish()
 			return
 		}

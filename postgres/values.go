@@ -51,9 +51,15 @@ func binaryArgs(args []any) (values [][]byte, oids []uint32) {
 
 // Each put function appends a value, or returns nil for NULL.
 
-func putText(b []byte, v string) []byte  { return append(b, v...) }
-func putInt(b []byte, v int64) []byte    { return binary.BigEndian.AppendUint64(b, uint64(v)) }
-func putID(b []byte, v engine.ID) []byte { return append(b, v[:]...) }
+func putText(b []byte, v string) []byte { return append(b, v...) }
+func putInt(b []byte, v int64) []byte   { return binary.BigEndian.AppendUint64(b, uint64(v)) }
+
+func putID(b []byte, v engine.ID) []byte {
+	if v == (engine.ID{}) {
+		return nil
+	}
+	return append(b, v[:]...)
+}
 
 func putBool(b []byte, v bool) []byte {
 	if v {
@@ -109,6 +115,7 @@ func (r *row) Scan(dest ...any) error {
 		case *int64:
 			*d = integer(value)
 		case *engine.ID:
+			*d = engine.ID{}
 			copy(d[:], value)
 		case *engine.Instant:
 			if *d = 0; value != nil {
@@ -140,7 +147,7 @@ func plainArgs(args []any) []any {
 		case []engine.Instant:
 			plain[i] = convert(v, timestamp)
 		case []engine.ID:
-			plain[i] = convert(v, func(id engine.ID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: true} })
+			plain[i] = convert(v, func(id engine.ID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: id != engine.ID{}} })
 		default:
 			plain[i] = arg
 		}

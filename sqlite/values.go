@@ -46,11 +46,11 @@ func (own statement) run(ctx context.Context, db executor, s *engine.Stmt) error
 func element(arg any, i int) (value sqldriver.Value, length int) {
 	switch v := arg.(type) {
 	case engine.ID:
-		return v[:], 0
+		return id(&v), 0
 	case engine.Instant:
 		return instant(v), 0
 	case []engine.ID:
-		return v[i][:], len(v)
+		return id(&v[i]), len(v)
 	case []engine.Instant:
 		return instant(v[i]), len(v)
 	case []string:
@@ -66,6 +66,13 @@ func element(arg any, i int) (value sqldriver.Value, length int) {
 		return v[i], len(v)
 	}
 	return arg, 0
+}
+
+func id(v *engine.ID) sqldriver.Value {
+	if *v == (engine.ID{}) {
+		return nil
+	}
+	return v[:]
 }
 
 func instant(t engine.Instant) sqldriver.Value {

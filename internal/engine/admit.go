@@ -78,7 +78,7 @@ func (j *job) reset() *job {
 
 func (n *node) consume(in *inlet) {
 	n.e.Broker.Consume(n.ctx, Subscription{
-		Queue: in.queue, Bindings: in.bindings, Ready: n.health.await, Live: func(bool) {},
+		Queue: in.queue, Bindings: in.bindings, Ordered: in.ordered, Ready: n.health.await, Live: func(bool) {},
 		Deliver: func(d Delivery) { n.deliver(in, d) },
 	})
 }
@@ -94,7 +94,7 @@ func (n *node) deliver(in *inlet, d Delivery) {
 		d.Settler = newQuorum(d.Settler, len(jobs))
 	}
 	for _, j := range jobs {
-		j.settler, j.redelivered = d.Settler, d.Redelivered
+		j.settler, j.redelivered, j.arrived = d.Settler, d.Redelivered, now()
 		n.e.probe(Delivered, j)
 		if j.key == "" {
 			n.commits.add(j)
@@ -111,8 +111,9 @@ func (n *node) admit(ctx context.Context) {
 	trouble := troubles{log: n.e.Logger}
 	for n.admission.wake.wait(ctx) {
 		jobs, behind := n.admission.take()
+		paused := map[string]bool{}
 		for tries := int64(1); n.ctx.Err() == nil; tries++ {
-			err := compare(n.hard, reader{n.e}, jobs)
+			err := compare(n.hard, reader{n.e}, jobs, pausedTypes(paused))
 			if err == nil {
 				break
 			}
@@ -123,13 +124,13 @@ func (n *node) admit(ctx context.Context) {
 			n.finish(jobs, errShutdown)
 			continue
 		}
-		n.sort(jobs, behind)
+		n.sort(jobs, behind, paused)
 		n.gate.leave(1)
 	}
 }
 
 // sort sends each message where its standing says.
-func (n *node) sort(jobs []*job, behind []bool) {
+func (n *node) sort(jobs []*job, behind []bool, paused map[string]bool) {
 	var store []*job
 	run := map[*worker][]*job{}
 	for i, j := range jobs {
@@ -139,11 +140,11 @@ func (n *node) sort(jobs []*job, behind []bool) {
 			j.absorbed = true
 		case j.standing == conflicting:
 			j.bury(j.conflict())
+		case j.tooOld() != nil:
+			j.bury(j.tooOld())
 		case !n.admission.lead(j, behind[i]):
 			continue
-		// A redelivered message may have killed its last process, and a limit on retries needs the
-		// time of the first run. Those are adopted: stored first, and run as stored jobs.
-		case w != nil && !j.redelivered && !j.kind.long() && j.kind.RetryFor == 0:
+		case w != nil && !paused[j.typ] && !j.needsStoring():
 			run[w] = append(run[w], j)
 			continue
 		}
@@ -154,6 +155,14 @@ func (n *node) sort(jobs []*job, behind []bool) {
 		n.gate.join(len(jobs))
 		w.start(jobs...)
 	}
+}
+
+// needsStoring reports whether a new message is adopted: stored first, and run as a stored job. A
+// redelivered one may have killed its last process, a limit on retries needs the time of the first
+// run, and only stored jobs can wait their turn.
+func (j *job) needsStoring() bool {
+	k := j.kind
+	return j.redelivered || k.long() || k.RetryFor > 0 || k.limited() || j.orderKey != "" || j.priority != 0
 }
 
 // quorum settles one delivery once all the jobs that came of it are settled.

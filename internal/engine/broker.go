@@ -33,6 +33,10 @@ type Subscription struct {
 	Queue string
 	// Bindings tie the queue to exchanges that already exist.
 	Bindings []Binding
+	// Ordered asks for the queue's order to survive a change of consumer. A missing queue is declared
+	// with a single active consumer, and the subscription gives up its turn only together with every
+	// delivery that it has not acknowledged.
+	Ordered bool
 	// Ready is called before each attempt to subscribe, and blocks until deliveries are wanted.
 	// It fails only when ctx ends.
 	Ready func(ctx context.Context) error
@@ -91,6 +95,8 @@ type Event struct {
 	Headers     map[string]string
 	// MessageID is the same on every copy that is sent. If it is empty, one is made.
 	MessageID string
+	// OrderKey, if set, holds the event back until those committed before it with that key are confirmed.
+	OrderKey string
 	// DropUnroutable discards the event if no queue is bound to receive it. By default the event
 	// is kept and sent again until one is.
 	DropUnroutable bool

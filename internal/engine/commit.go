@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -24,10 +24,12 @@ type txn struct {
 	// joined marks the caller's own transaction, which the engine neither begins nor commits.
 	joined bool
 
-	at      Instant
-	pending []Stmt
-	// scheduled are the jobs that get a due row, follow-ups included.
+	at        Instant
+	pending   []Stmt
+	followUps []*job
+	// scheduled are the jobs that get a due row, and due says which of those can run at once.
 	scheduled []*job
+	due       map[dueAt]bool
 	published bool
 	sample    sample
 
@@ -61,7 +63,7 @@ func (t *txn) commit(ctx context.Context) error {
 func (t *txn) fence(ctx context.Context) error {
 	t.at = now()
 	for _, j := range t.jobs {
-		j.try, j.won, j.fenced = j.next, false, t.at
+		j.try, j.won = j.next, false
 	}
 	t.e.probe(BeforeFence, t.jobs...)
 	if !t.joined {
@@ -69,6 +71,9 @@ func (t *txn) fence(ctx context.Context) error {
 	}
 	t.insert(filter(t.jobs, func(j *job) bool { return j.claim == 0 && !j.absorbed }))
 	if claimed := filter(t.jobs, func(j *job) bool { return j.claim != 0 }); claimed != nil {
+		// Of two runs of one job, only the later claim can hold.
+		slices.SortFunc(claimed, func(a, b *job) int { return cmp.Or(compareIDs(a.id, b.id), cmp.Compare(b.claim, a.claim)) })
+		claimed = slices.CompactFunc(claimed, sameID)
 		claims := column(claimed, func(j *job) int64 { return j.claim })
 		t.send(Stmt{Op: OpRedeem, Args: []any{column(claimed, jobID), claims, t.process}, Scan: markWinners(claimed)})
 	}
@@ -91,19 +96,23 @@ func (t *txn) insert(jobs []*job) {
 		return
 	}
 	order := make([]int32, len(jobs))
-	for i := range order {
-		order[i] = int32(i)
+	for i, j := range jobs {
+		order[i], j.created = int32(i), t.at-Instant(len(jobs)-1-i) // so that lists keep their order
 	}
 	slices.SortFunc(order, func(a, b int32) int {
-		if c := bytes.Compare(jobs[a].id[:], jobs[b].id[:]); c != 0 {
+		if c := compareIDs(jobs[a].id, jobs[b].id); c != 0 {
 			return c
 		}
 		return int(a - b) // of two with one key, the first wins
 	})
 	sorted := column(order, func(i int32) *job { return jobs[i] })
-	sorted = slices.CompactFunc(sorted, func(a, b *job) bool { return a.id == b.id })
-	t.send(Stmt{Op: OpInsert, Args: t.insertArgs(sorted), Scan: markWinners(sorted)})
+	sorted = slices.CompactFunc(sorted, sameID)
+	insert := t.insertStmt(sorted)
+	insert.Scan = markWinners(sorted)
+	t.send(insert)
 }
+
+func sameID(a, b *job) bool { return a.id == b.id }
 
 func markWinners(jobs []*job) func(Row) error {
 	byID := make(map[ID]*job, len(jobs))
@@ -126,7 +135,9 @@ func (t *txn) seal(ctx context.Context) error {
 	if err := t.follow(ctx); err != nil {
 		return err
 	}
-	t.record()
+	if err := t.record(ctx); err != nil {
+		return err
+	}
 	if t.joined {
 		return t.flush(ctx)
 	}
@@ -152,28 +163,25 @@ func (t *txn) seal(ctx context.Context) error {
 
 // follow inserts the jobs that the winners leave behind. They pass the same fence as any other.
 func (t *txn) follow(ctx context.Context) error {
-	var followUps, parents []*job
+	var parents []*job
 	for _, j := range t.jobs {
 		for _, f := range t.e.followUps(j) {
 			f.try, f.won = f.next, false
-			followUps, parents = append(followUps, f), append(parents, j)
+			t.followUps, parents = append(t.followUps, f), append(parents, j)
 		}
 	}
-	if followUps == nil {
+	if parents == nil {
 		return nil
 	}
-	t.insert(followUps)
+	t.insert(t.followUps)
 	if err := t.flush(ctx); err != nil {
 		return err
 	}
-	if err := compare(ctx, t, filter(followUps, (*job).lostKey)); err != nil {
+	if err := compare(ctx, t, filter(t.followUps, (*job).lostKey)); err != nil {
 		return err
 	}
-	for i, f := range followUps {
-		switch {
-		case f.won:
-			t.scheduled = append(t.scheduled, f)
-		case f.standing == conflicting && parents[i].try.status == Completed:
+	for i, f := range t.followUps {
+		if f.lostKey() && f.standing == conflicting && parents[i].try.status == Completed {
 			t.culprit = parents[i]
 			return Permanent(f.conflict())
 		}
@@ -188,6 +196,7 @@ func (e *Engine) followUps(j *job) []*job {
 		return j.effects.followUps
 	case j.won && j.try.status == Failed && j.key != "" && j.kind.OnFailure != "":
 		f, _ := newJob(e.kind(j.kind.OnFailure), j.tenant, j.id.String(), j.payload) // its key and tenant are valid
+		f.trace = j.trace
 		return []*job{f}
 	}
 	return nil

@@ -15,16 +15,18 @@ type committer struct {
 	// done receives every job once: with nil after its commit, or with the reason for giving up.
 	done    func([]*job, error)
 	process int64
+	health  *health
 
 	mu     sync.Mutex
 	queues map[groupKey][]*job
 	turns  []groupKey // the keys of queues, served in rotation
 	lanes  map[*lane]struct{}
 	timer  *time.Timer
+	convoy convoy
 	// starting is set while a lane has yet to take its group.
 	starting bool
 	// Blocked jobs wait for their locks alone, a few at a time.
-	waiters  []*job
+	waiters  [][]*job
 	waiting  int
 	troubles troubles
 }
@@ -34,6 +36,8 @@ type groupKey struct {
 	tenant string
 	kind   *Kind
 	apart  bool
+	// ordered jobs are joining lines, and must commit in the order in which they were added.
+	ordered bool
 }
 
 type lane struct{ began time.Time }
@@ -58,7 +62,7 @@ func newCommitter(ctx context.Context, e *Engine, done func([]*job, error)) *com
 
 func keyOf(j *job) groupKey {
 	if j.next.status != Completed {
-		return groupKey{}
+		return groupKey{ordered: j.joins(j.next)}
 	}
 	return groupKey{tenant: j.tenant, kind: j.kind, apart: j.apart || j.effects.alone}
 }
@@ -80,9 +84,25 @@ func (c *committer) putBack(jobs []*job) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.prepend(jobs)
+}
+
+func (c *committer) prepend(jobs []*job) {
 	key := c.enrol(jobs[0])
 	c.queues[key] = slices.Concat(jobs, c.queues[key])
 	c.dispatch()
+}
+
+// release hands on jobs that share a key, for good.
+func (c *committer) release(jobs []*job, err error) {
+	if keyOf(jobs[0]).ordered {
+		c.mu.Lock()
+		if freed := c.convoy.arrive(jobs); freed != nil {
+			c.prepend(freed)
+		}
+		c.mu.Unlock()
+	}
+	c.done(jobs, err)
 }
 
 func (c *committer) enrol(j *job) groupKey {
@@ -168,14 +188,17 @@ func (c *committer) take() []*job {
 	} else {
 		c.queues[key], c.turns = queue[n:], append(c.turns, key)
 	}
+	if key.ordered {
+		return c.convoy.board(group)
+	}
 	return group
 }
 
-// wait lets a blocked job try alone, with patience.
-func (c *committer) wait(j *job) {
+// wait lets a blocked job, or the jobs of a blocked line, try alone and with patience.
+func (c *committer) wait(jobs []*job) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.waiters = append(c.waiters, j)
+	c.waiters = append(c.waiters, jobs)
 	if c.waiting < min(maxWaiting, max(1, c.e.driver.Writers()/4)) {
 		c.waiting++
 		go c.runWaiters()
@@ -186,10 +209,10 @@ func (c *committer) runWaiters() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.waiters) > 0 {
-		j := c.waiters[0]
+		jobs := c.waiters[0]
 		c.waiters = c.waiters[1:]
 		c.mu.Unlock()
-		c.commit([]*job{j}, true)
+		c.commit(jobs, true)
 		c.mu.Lock()
 	}
 	c.waiting--
@@ -209,23 +232,38 @@ func (c *committer) plan(jobs []*job, waiter bool) plan {
 	if waiter {
 		p.mode.LockWait, p.hurried = waiterLockWait, true
 	}
+	p.mode.StatementLimit += p.mode.LockWait // so that a blocked statement is not taken for a slow one
 	return p
 }
 
 // commit sees a group through: each job is committed, handed on, or given up.
 func (c *committer) commit(jobs []*job, waiter bool) {
-	for tries := int64(1); len(jobs) > 0; tries++ {
+	for tries := int64(1); ; tries++ {
+		if jobs = c.stillWanted(jobs); len(jobs) == 0 {
+			return
+		}
 		t := &txn{e: c.e, jobs: jobs, plan: c.plan(jobs, waiter), process: c.process}
 		err := c.attempt(t)
 		if err == nil {
 			if k := keyOf(jobs[0]).kind; k != nil {
 				k.policy.learn(time.Now(), t.sample)
 			}
-			c.done(jobs, nil)
+			c.release(jobs, nil)
 			return
 		}
 		jobs = c.recover(t, err, tries)
 	}
+}
+
+// stillWanted gives up the submissions whose callers have left, or an outage would pile them up.
+func (c *committer) stillWanted(jobs []*job) []*job {
+	return slices.DeleteFunc(jobs, func(j *job) bool {
+		left := j.ticket != nil && j.ticket.ctx.Err() != nil
+		if left {
+			c.release([]*job{j}, j.ticket.ctx.Err())
+		}
+		return left
+	})
 }
 
 func (c *committer) attempt(t *txn) error {

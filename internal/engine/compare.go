@@ -17,19 +17,19 @@ const (
 	conflicting
 )
 
-// compare sets each job's standing.
-func compare(ctx context.Context, db Runner, jobs []*job) error {
+// compare sets each job's standing. The other statements share its round trip.
+func compare(ctx context.Context, db Runner, jobs []*job, also ...Stmt) error {
 	if len(jobs) == 0 {
 		return nil
 	}
 	stored := map[ID][]byte{}
-	_, err := db.Run(ctx, []Stmt{{Op: OpFingerprints, Args: []any{column(jobs, jobID)}, Scan: func(r Row) error {
+	_, err := db.Run(ctx, append(also, Stmt{Op: OpFingerprints, Args: []any{column(jobs, jobID)}, Scan: func(r Row) error {
 		var id ID
 		var fingerprint []byte
 		err := r.Scan(&id, &fingerprint)
 		stored[id] = fingerprint
 		return err
-	}}})
+	}}))
 	if err != nil {
 		return err
 	}
@@ -79,9 +79,9 @@ func (j *job) conflict() error {
 }
 
 type body struct {
-	id              ID
-	tenant, key     string
-	payload, origin []byte
+	id                      ID
+	tenant, typ, key, cause string
+	payload, extras         []byte
 }
 
 func readBodies(ctx context.Context, db Runner, ids []ID, each func(body)) error {
@@ -90,7 +90,7 @@ func readBodies(ctx context.Context, db Runner, ids []ID, each func(body)) error
 	}
 	_, err := db.Run(ctx, []Stmt{{Op: OpBodies, Args: []any{ids}, Scan: func(r Row) error {
 		var b body
-		if err := r.Scan(&b.id, &b.tenant, &b.key, &b.payload, &b.origin); err != nil {
+		if err := r.Scan(&b.id, &b.tenant, &b.typ, &b.key, &b.cause, &b.payload, &b.extras); err != nil {
 			return err
 		}
 		each(b)

@@ -6,73 +6,182 @@ import (
 	"slices"
 )
 
-// Retry makes a failed, cancelled or retrying job due now, with a fresh budget of attempts.
-func (e *Engine) Retry(ctx context.Context, id ID) (*Record, error) {
-	return e.steerOne(ctx, id, "retried", []Status{Failed, Cancelled, Retrying}, func(j *job) outcome {
-		o := j.later(0)
-		o.due = 0
-		return o
-	})
+// Action is something that an operator does to jobs.
+type Action int
+
+// The actions. The public package documents them.
+const (
+	Retry Action = iota
+	Cancel
+)
+
+const maxSteer = 500
+
+func (a Action) from() []Status {
+	if a == Cancel {
+		return []Status{Pending, Retrying, Failed}
+	}
+	return []Status{Retrying, Failed, Cancelled}
 }
 
-// Cancel ends a job that has yet to complete. If it is running, its writes will not commit.
-func (e *Engine) Cancel(ctx context.Context, id ID) (*Record, error) {
-	return e.steerOne(ctx, id, "cancelled", []Status{Pending, Retrying}, func(j *job) outcome {
+// locked is a job under an operator's lock.
+type locked struct {
+	*job
+	owner    int64
+	stripped bool
+}
+
+// objection says why the action cannot apply to the job, if it cannot.
+func (a Action) objection(j locked) string {
+	switch {
+	case !slices.Contains(a.from(), j.was):
+		return "it is " + string(j.was)
+	case j.owner > 0 && (a == Retry || j.orderKey != ""):
+		// To revoke the run would let another start beside it.
+		return "it is running now"
+	case a == Retry && j.owner == waiting:
+		return "it is waiting for its order key"
+	case a == Retry && j.stripped:
+		return "its payload is no longer kept"
+	}
+	return ""
+}
+
+func (a Action) outcome(j *job) outcome {
+	if a == Cancel {
 		return outcome{status: Cancelled, tally: j.tally}
-	})
+	}
+	o := j.later(0)
+	o.due = 0
+	return o
 }
 
-func (e *Engine) steerOne(ctx context.Context, id ID, verb string, from []Status, to func(*job) outcome) (*Record, error) {
-	if err := e.outside(ctx); err != nil {
+// Apply acts on one job. A retry can replace the payload.
+func (e *Engine) Apply(ctx context.Context, a Action, id ID, payload []byte) (*Record, error) {
+	if len(payload) > e.MaxPayload {
+		return nil, e.tooLarge(payload)
+	}
+	refusal := fmt.Errorf("%w: %s", ErrNotFound, id)
+	_, err := e.steer(ctx, []ID{id}, a, func(j locked) bool {
+		refusal = nil
+		if objection := a.objection(j); objection != "" {
+			refusal = fmt.Errorf("%w: %s", ErrState, objection)
+		} else if k := e.kind(j.kind.Name); k != nil && payload != nil {
+			refusal = k.validate(payload)
+		}
+		if payload != nil {
+			j.correction, j.size = payload, int64(len(payload))
+		}
+		return refusal == nil
+	})
+	if err != nil {
 		return nil, err
 	}
-	moved, err := e.steer(ctx, []ID{id}, from, to)
-	for tries := int64(1); err != nil && e.driver.Classify(err) == Contended && sleep(ctx, retryDelay(tries)); tries++ {
-		moved, err = e.steer(ctx, []ID{id}, from, to)
+	if refusal != nil {
+		return nil, refusal
 	}
-	if err != nil {
-		return nil, e.unavailable(err)
+	return e.Get(ctx, id)
+}
+
+// ApplyAll acts on the jobs that a filter selects, oldest first, and returns how many. Each batch is
+// a transaction of its own. progress hears the count after each.
+func (e *Engine) ApplyAll(ctx context.Context, a Action, f Filter, dryRun bool, progress func(int)) (done int, err error) {
+	among := a.from()
+	if f.Status != "" && f.check() == nil && !slices.Contains(among, f.Status) {
+		return 0, fmt.Errorf("%w: it applies to jobs that are %v", ErrState, among)
 	}
-	rec, err := e.Get(ctx, id)
-	if err == nil && moved == 0 {
-		return nil, fmt.Errorf("%w: a %s job cannot be %s", ErrState, rec.Status, verb)
+	if a == Retry && f.Status == "" {
+		among = []Status{Retrying, Failed} // what someone cancelled is retried only by name
 	}
-	return rec, err
+	s, err := e.search(ctx, f, among, OpOldest, maxSteer)
+	s.until = min(s.until, now()+1)
+	for at := (position{created: dawn}); err == nil; {
+		var found []position
+		if found, err = s.after(ctx, e, at); err != nil || len(found) == 0 {
+			return done, e.unavailable(err)
+		}
+		moved := len(found)
+		if !dryRun {
+			moved, err = e.steer(ctx, column(found, positionID), a, func(j locked) bool {
+				return a.objection(j) == "" && slices.Contains(among, j.was) && (f.Status == "" || f.Status == j.was)
+			})
+		}
+		if at, done = found[len(found)-1], done+moved; progress != nil {
+			progress(done)
+		}
+	}
+	return done, err
 }
 
 // seized stands for the claim of an operator, who takes a job from whoever holds it.
 const seized = -1
 
-// steer gives an outcome to those of the jobs that have one of the statuses. Removing their due rows
-// voids any claim on them. It locks in the opposite order to a commit, and so yields quickly.
-func (e *Engine) steer(ctx context.Context, ids []ID, from []Status, to func(*job) outcome) (moved int, err error) {
+// steer acts on those of the jobs that pass a test, in the order given. Removing their due rows voids
+// any claim on them. It locks in the opposite order to a commit, so it yields quickly and tries again.
+func (e *Engine) steer(ctx context.Context, ids []ID, a Action, passes func(locked) bool) (int, error) {
+	if err := e.outside(ctx); err != nil {
+		return 0, err
+	}
+	for tries := int64(1); ; tries++ {
+		moved, err := e.trySteer(ctx, ids, a, passes)
+		if err == nil {
+			return moved, nil
+		}
+		if e.driver.Classify(err) != Contended || !sleep(ctx, retryDelay(tries)) {
+			return 0, e.unavailable(err)
+		}
+	}
+}
+
+func (e *Engine) trySteer(ctx context.Context, ids []ID, a Action, passes func(locked) bool) (int, error) {
 	conn, err := e.driver.Acquire(ctx, Write)
 	if err != nil {
 		return 0, err
 	}
 	defer conn.Release()
 	t := &txn{e: e, db: conn, at: now(), plan: plan{mode: Mode{LockWait: loneLockWait, IdleLimit: idleLimit}}}
+	found := map[ID]*locked{}
 	t.send(Stmt{Op: OpBegin, Mode: &t.mode})
 	t.send(Stmt{Op: OpLock, Args: []any{ids}, Scan: func(r Row) error {
-		j := &job{kind: &Kind{}, claim: seized, won: true}
-		var status string
-		var origin []byte
-		if err := r.Scan(&j.id, &j.kind.Name, &j.key, &status, &j.attempts, &origin, &j.size); err != nil {
-			return err
-		}
-		if m, err := parseOrigin(origin, nil); err != nil {
-			return err
-		} else if j.key == "" && m != nil {
-			j.kind.Name = rerouterPrefix + m.Queue
-		}
-		if slices.Contains(from, Status(status)) {
-			j.try, t.jobs = to(j), append(t.jobs, j)
-		}
-		return nil
+		j, err := scanLocked(r)
+		found[j.id] = j
+		return err
 	}})
-	if err := t.flush(ctx); err != nil || t.jobs == nil {
+	t.send(Stmt{Op: OpLockDue, Args: []any{ids}, Scan: func(r Row) error {
+		var id ID
+		var owner, place int64
+		err := r.Scan(&id, &owner, &place)
+		if j := found[id]; j != nil {
+			j.owner, j.place = owner, place
+		}
+		return err
+	}})
+	if err := t.flush(ctx); err != nil {
 		return 0, err
+	}
+	for _, id := range ids {
+		if j := found[id]; j != nil && passes(*j) {
+			j.try, t.jobs = a.outcome(j.job), append(t.jobs, j.job)
+		}
+	}
+	if t.jobs == nil {
+		return 0, nil
 	}
 	t.send(Stmt{Op: OpUnschedule, Args: []any{column(t.jobs, jobID)}})
 	return len(t.jobs), t.seal(ctx)
+}
+
+func scanLocked(r Row) (*locked, error) {
+	j := &locked{job: &job{claim: seized, won: true}}
+	var status string
+	var extras []byte
+	if err := r.Scan(&j.id, &j.tenant, &j.typ, &j.key, &status, &j.attempts, &j.cause, &extras, &j.size); err != nil {
+		return j, err
+	}
+	j.was, j.kind, j.stripped = Status(status), &Kind{Name: j.typ}, j.size < 0
+	err := j.restore(extras)
+	if j.key == "" && j.message != nil {
+		j.kind.Name = rerouterPrefix + j.message.Queue
+	}
+	return j, err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/onceward/onceward/internal/sqltext"
 )
@@ -50,11 +51,14 @@ type Run struct {
 	// opening is held while the handler's goroutine has the engine work on the job, for Lend.
 	opening sync.Mutex
 	live    *live
+	nested  atomic.Bool // the handler may have set a savepoint
 
 	mu      sync.Mutex
 	ended   bool
 	effects effects
 	mistake error
+	trace   string
+	endSpan func(outcome, failure string)
 }
 
 type runKey struct{}
@@ -109,14 +113,14 @@ func (r *Run) Queue(rows int64, sql string, args []any) {
 	})
 }
 
-// Publish adds an event. Its default id depends only on the job and the event's position.
+// Publish adds an event. Its default id depends only on the installation, the job and its position.
 func (r *Run) Publish(event Event) {
 	event, err := captureEvent(event)
 	r.amend(err, func(fx *effects) {
 		if event.MessageID == "" {
-			event.MessageID = deriveID("event", string(r.ID[:]), strconv.Itoa(len(fx.events))).String()
+			event.MessageID = deriveID("event", r.node.e.installation, string(r.ID[:]), strconv.Itoa(len(fx.events))).String()
 		}
-		fx.events = append(fx.events, event)
+		fx.events = append(fx.events, withTrace(event, r.trace))
 		fx.size += len(event.Body)
 	})
 }
@@ -135,6 +139,7 @@ func (r *Run) Follow(e *Engine, s Submission) {
 
 func (r *Run) follow(f *job, err error) {
 	r.amend(err, func(fx *effects) {
+		f.trace = r.trace
 		fx.followUps = append(fx.followUps, f)
 		fx.size += len(f.payload)
 	})

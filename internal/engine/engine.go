@@ -22,6 +22,9 @@ type Config struct {
 	MaxPayload    int
 	ShutdownGrace time.Duration
 	Setup         []string
+	NoMigrate     bool
+	OnCommit      func(Commit)
+	Tracer        Tracer
 }
 
 // Engine is one application's jobs in one database.
@@ -37,6 +40,7 @@ type Engine struct {
 	mu      sync.RWMutex
 	kinds   map[string]*Kind
 	inlets  map[string]*inlet
+	tickers map[ID]*ticker
 	mistake error
 }
 
@@ -48,7 +52,10 @@ func New(ctx context.Context, driver Driver, cfg Config) (*Engine, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, 1<<20)
 	cfg.ShutdownGrace = cmp.Or(cfg.ShutdownGrace, 8*time.Second)
-	e := &Engine{Config: cfg, driver: driver, rig: rigOf(ctx), kinds: map[string]*Kind{}, inlets: map[string]*inlet{}}
+	e := &Engine{
+		Config: cfg, driver: driver, rig: rigOf(ctx),
+		kinds: map[string]*Kind{}, inlets: map[string]*inlet{}, tickers: map[ID]*ticker{},
+	}
 	e.submissions = newCommitter(context.Background(), e, e.submitted)
 	if err := e.migrate(ctx); err != nil {
 		return nil, err

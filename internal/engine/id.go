@@ -70,6 +70,10 @@ func (id *ID) UnmarshalText(text []byte) (err error) {
 
 // Scan implements sql.Scanner.
 func (id *ID) Scan(src any) (err error) {
+	if src == nil {
+		*id = ID{}
+		return nil
+	}
 	if raw, ok := src.([]byte); ok && len(raw) == len(id) {
 		*id = ID(raw)
 		return nil

@@ -1,10 +1,15 @@
 package engine
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/internal/jsondoc"
 )
@@ -30,11 +35,25 @@ func (s Status) Ended() bool { return s != Pending && s != Retrying }
 type job struct {
 	id          ID
 	tenant, key string // the key is empty for a dead letter
+	typ         string
+	// kind is what runs the job. It is typ's, except for a dead letter that is being retried.
 	kind        *Kind
 	payload     []byte
 	size        int64 // of a payload that was not loaded
 	fingerprint []byte
 	message     *Message
+	orderKey    string
+	lineID      ID
+	place       int64 // in its line, once it has one
+	priority    int64
+	trace       string
+	holder      ID     // the job whose key a dead letter conflicts with
+	correction  []byte // a payload to replace the stored one
+	// was and cause are as stored, and empty for a job that is not.
+	was     Status
+	cause   string
+	arrived Instant
+	endSpan func(outcome, failure string)
 	// reread gives a stored payload as the submitter's type would have written it.
 	reread func(stored []byte) ([]byte, error)
 
@@ -46,6 +65,7 @@ type job struct {
 	claim       int64 // zero unless this process has claimed the job's due row
 	worker      *worker
 	followers   []*job // copies of the message that wait for this one
+	finished    signal // set for a suspect
 	leads       bool
 
 	tally
@@ -57,7 +77,7 @@ type job struct {
 
 	// What the current transaction has found. None of it survives a rollback.
 	try      outcome
-	fenced   Instant
+	created  Instant
 	won      bool
 	standing standing
 
@@ -84,11 +104,11 @@ func newJob(k *Kind, tenant, key string, payload []byte) (*job, error) {
 	if err := checkName("key", key); err != nil {
 		return nil, err
 	}
-	if err := checkName("tenant", tenant); err != nil {
+	if err := checkTenant(tenant); err != nil {
 		return nil, err
 	}
 	return &job{
-		id: JobID(tenant, k.Name, key), tenant: tenant, key: key, kind: k,
+		id: JobID(tenant, k.Name, key), tenant: tenant, key: key, typ: k.Name, kind: k,
 		payload: payload, fingerprint: jsondoc.Fingerprint(payload, k.Compare),
 		next: outcome{status: Pending},
 	}, nil
@@ -106,41 +126,88 @@ func checkName(what, name string) error {
 	return nil
 }
 
+func checkTenant(tenant string) error {
+	if tenant == AllTenants {
+		return fmt.Errorf("%w: a tenant cannot be named %q", ErrInvalid, tenant)
+	}
+	return checkName("tenant", tenant)
+}
+
+// The range of priorities. Each is a range of the index on due rows, which is why they are few.
+const (
+	MinPriority = -2
+	MaxPriority = 2
+)
+
+// rank sets where the job stands among others.
+func (j *job) rank(orderKey string, priority int) error {
+	if priority < MinPriority || priority > MaxPriority {
+		return fmt.Errorf("%w: the priority must be from %d to %d", ErrInvalid, MinPriority, MaxPriority)
+	}
+	if err := checkName("order key", orderKey); err != nil {
+		return err
+	}
+	j.orderKey, j.priority = orderKey, int64(priority)
+	return nil
+}
+
 func isText(s string) bool { return utf8.ValidString(s) && strings.IndexByte(s, 0) < 0 }
 
 // bury turns a message into a dead letter: a failed job of its own, which holds no key.
 func (j *job) bury(cause error) *job {
-	j.id, j.key, j.fingerprint = randomID(), "", nil
+	if errors.Is(cause, ErrConflict) {
+		j.holder = j.id
+	}
+	j.id, j.key, j.fingerprint, j.orderKey, j.priority = randomID(), "", nil, "", 0
 	j.effects, j.tally, j.unsure = effects{}, tally{}, false
 	j.next = outcome{status: Failed, reason: errorText(cause)}
 	return j
 }
 
-// stored is the payload and origin to write with this outcome. A claimed job's are there already,
-// and a message that succeeds at once leaves neither.
-func (j *job) stored() (payload, origin []byte) {
-	if j.claim != 0 || j.try.status == Completed {
-		return nil, nil
-	}
-	if j.message != nil {
-		origin, _ = json.Marshal(j.message) // cleanMessage has left only values that encode
-	}
-	if j.payload == nil {
-		return []byte{}, origin
-	}
-	return j.payload, origin
+// extras is what few jobs have, stored as JSON so that the others pay nothing for it.
+type extras struct {
+	Message  *Message `json:"message,omitzero"`
+	OrderKey string   `json:"order_key,omitzero"`
+	Priority int64    `json:"priority,omitzero"`
+	Trace    string   `json:"traceparent,omitzero"`
+	Holder   ID       `json:"conflicts_with,omitzero"`
 }
 
-// parseOrigin reads what stored wrote.
-func parseOrigin(origin, body []byte) (*Message, error) {
-	if len(origin) == 0 {
+// slim reports a message that succeeds at once, and so leaves no payload.
+func (j *job) slim() bool { return j.claim == 0 && j.try.status == Completed && !j.kind.KeepMessages }
+
+// stored is the payload and extras to write with this outcome. A claimed job's are there already.
+func (j *job) stored() (payload, encoded []byte) {
+	if j.claim != 0 || j.slim() {
 		return nil, nil
 	}
-	m := &Message{Body: body}
-	if err := json.Unmarshal(origin, m); err != nil {
-		return nil, fmt.Errorf("reading a stored message's properties: %w", err)
+	if x := (extras{j.message, j.orderKey, j.priority, j.trace, j.holder}); x != (extras{}) {
+		encoded, _ = json.Marshal(&x, jsontext.AllowInvalidUTF8(true)) // cleanMessage has left only values that encode
 	}
-	return m, nil
+	if j.payload == nil {
+		return []byte{}, encoded
+	}
+	return j.payload, encoded
+}
+
+func parseExtras(encoded, payload []byte) (x extras, err error) {
+	if len(encoded) == 0 {
+		return x, nil
+	}
+	if err := json.Unmarshal(encoded, &x); err != nil {
+		return x, fmt.Errorf("reading a stored job's properties: %w", err)
+	}
+	if x.Message != nil {
+		x.Message.Body = payload
+	}
+	return x, nil
+}
+
+// restore reads what stored wrote.
+func (j *job) restore(encoded []byte) error {
+	x, err := parseExtras(encoded, j.payload)
+	j.message, j.orderKey, j.priority, j.trace = x.Message, x.OrderKey, x.Priority, x.Trace
+	return err
 }
 
 // weight is roughly the bytes that the job adds to a transaction.
@@ -163,4 +230,8 @@ func filter[T any](items []T, keep func(T) bool) (kept []T) {
 		}
 	}
 	return kept
+}
+
+func sortedKeys[K comparable, V any](m map[K]V, compare func(a, b K) int) []K {
+	return slices.SortedFunc(maps.Keys(m), compare)
 }

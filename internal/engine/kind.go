@@ -15,15 +15,20 @@ import (
 type Kind struct {
 	Name string
 	// Handler is nil for a type that this process only submits.
-	Handler     func(context.Context, *Run) error
-	MaxAttempts int
-	Backoff     time.Duration
-	Timeout     time.Duration
-	RetryFor    time.Duration
-	Concurrency int
-	OnFailure   string
-	Compare     []jsondoc.Pointer
-	Validate    func(payload []byte) error
+	Handler                func(context.Context, *Run) error
+	MaxAttempts            int
+	Backoff                time.Duration
+	Timeout                time.Duration
+	RetryFor               time.Duration
+	Concurrency            int
+	MaxRunning             int
+	Rate                   int
+	RatePer                time.Duration
+	KeepKeys, KeepPayloads time.Duration
+	KeepMessages           bool
+	OnFailure              string
+	Compare                []jsondoc.Pointer
+	Validate               func(payload []byte) error
 
 	policy policy
 }
@@ -32,7 +37,7 @@ var typeName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:/-]*$`)
 
 func checkTypeName(name string) error {
 	if len(name) > 150 || !typeName.MatchString(name) {
-		return fmt.Errorf("%.160q cannot name a job type: use up to 150 bytes of letters, digits and _ . : / -", name)
+		return fmt.Errorf("%w: %.160q cannot name a job type: use up to 150 bytes of letters, digits and _ . : / -", ErrInvalid, name)
 	}
 	return nil
 }
@@ -43,8 +48,14 @@ func (e *Engine) Define(k *Kind) error {
 	if err := checkTypeName(k.Name); err != nil {
 		return err
 	}
-	if k.MaxAttempts < 0 || k.Backoff < 0 || k.Timeout < 0 || k.RetryFor < 0 || k.Concurrency < 0 {
+	if min(k.MaxAttempts, k.Concurrency, k.MaxRunning, k.Rate) < 0 || min(k.Backoff, k.Timeout, k.RetryFor, k.KeepKeys, k.KeepPayloads) < 0 {
 		return fmt.Errorf("job type %q has a negative setting", k.Name)
+	}
+	if k.Rate > 0 && k.RatePer <= 0 {
+		return fmt.Errorf("job type %q has a rate with no period", k.Name)
+	}
+	if err := k.checkRetention(); err != nil {
+		return err
 	}
 	return e.amend(func() error {
 		if e.kinds[k.Name] != nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/onceward/onceward/internal/sqltext"
 )
@@ -81,7 +83,8 @@ func (r *Run) open() error {
 	j.next = j.success()
 	l := &live{n: n, conn: conn, txn: txn{e: n.e, db: conn, jobs: []*job{j}, process: n.id}}
 	l.hurried = true
-	l.mode = Mode{StatementLimit: j.kind.Timeout, IdleLimit: j.kind.Timeout + idleLimit}
+	// A wait for a lock ends before the run's time does, so that it spends no attempt.
+	l.mode = Mode{LockWait: j.kind.Timeout / 2, StatementLimit: j.kind.Timeout, IdleLimit: j.kind.Timeout + idleLimit}
 	if err = l.fence(ctx); err == nil && !j.won {
 		err = errors.New("another run has it")
 	}
@@ -99,6 +102,9 @@ func (r *Run) open() error {
 func (r *Run) catchUp() error {
 	r.job.effects.writes = nil
 	r.amend(nil, func(fx *effects) { r.job.effects.writes, fx.writes = fx.writes, nil })
+	if r.job.effects.writes != nil && r.nested.Load() {
+		return errors.New("queued statements cannot run after a savepoint, which could undo them: ask for the transaction once")
+	}
 	r.live.sendWrites(r.live.jobs)
 	return r.live.flush(r.ctx)
 }
@@ -116,6 +122,9 @@ func (r *Run) Allow(sql string) error {
 	if err := sqltext.Live(r.node.e.driver.Dialect(), sql); err != nil {
 		return r.Fail(fmt.Errorf("cannot run %.200q in the job's transaction: %w", sql, err))
 	}
+	if strings.Contains(strings.ToLower(sql), "savepoint") {
+		r.nested.Store(true)
+	}
 	return nil
 }
 
@@ -132,7 +141,9 @@ func (r *Run) recall(force bool) *live {
 	r.opening.Lock()
 	defer r.opening.Unlock()
 	if r.live != nil && r.live.recall != nil {
+		limit := time.AfterFunc(2*time.Second, func() { r.stop(errReturned) }) // for rows that were left open
 		r.live.recall(force)
+		limit.Stop()
 	}
 	r.stop(errReturned)
 	return r.live

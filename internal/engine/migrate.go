@@ -10,7 +10,10 @@ import (
 func (e *Engine) migrate(ctx context.Context) error {
 	scripts := e.driver.Migrations()
 	version, err := e.version(ctx, reader{e})
-	if err != nil || version == len(scripts) && len(e.Setup) == 0 {
+	if err == nil && e.NoMigrate && version < len(scripts) {
+		err = fmt.Errorf("the database has schema version %d and this program needs %d: migrate it first", version, len(scripts))
+	}
+	if err != nil || e.NoMigrate || version == len(scripts) && len(e.Setup) == 0 {
 		return err
 	}
 
@@ -26,8 +29,7 @@ func (e *Engine) migrate(ctx context.Context) error {
 		return err
 	}
 	for ; version < len(scripts); version++ {
-		step := []Stmt{{Op: OpScript, SQL: scripts[version]}, {Op: OpSetVersion, Args: []any{int64(version + 1)}}}
-		if _, err := conn.Run(ctx, step); err != nil {
+		if _, err := conn.Run(ctx, []Stmt{{Op: OpScript, SQL: scripts[version]}}); err != nil {
 			return fmt.Errorf("migration %d: %w", version+1, e.unavailable(err))
 		}
 	}
@@ -41,6 +43,16 @@ func (e *Engine) migrate(ctx context.Context) error {
 	}
 	_, err = conn.Run(ctx, []Stmt{{Op: OpCommit}})
 	return e.unavailable(err)
+}
+
+// Migrations returns the scripts that the database has yet to run.
+func Migrations(ctx context.Context, driver Driver) ([]string, error) {
+	e := &Engine{driver: driver}
+	version, err := e.version(ctx, reader{e})
+	if err != nil {
+		return nil, err
+	}
+	return driver.Migrations()[version:], nil
 }
 
 // version reads the schema's version, zero if there is none, and with it the installation's name.

@@ -32,6 +32,7 @@ type node struct {
 	admission admission
 	claims    claims
 	health    health
+	deferrals troubles
 
 	// Each relay's signal is nil if this node does not run it.
 	notices, events, refusedEvents, intake signal
@@ -69,7 +70,7 @@ func (e *Engine) Run(ctx context.Context, roles Role) error {
 		w.dropQueue()
 	}
 	sources.Wait()
-	n.gate.drain()
+	n.gate.drain(values)
 	stopServing()
 	services.Wait()
 	n.retire()
@@ -94,12 +95,13 @@ func (e *Engine) newNode(ctx, hard, values context.Context, roles Role) (*node, 
 		// Live handlers may read beside their transactions, so they never take every connection.
 		liveSlots: make(chan struct{}, max(1, e.driver.Writers()-1)),
 		admission: admission{wake: newSignal(), flying: map[ID]*job{}},
+		deferrals: troubles{log: e.Logger},
 		claims:    claims{open: map[int64]int{}},
 		health:    health{poke: newSignal(), changed: make(chan struct{})},
 	}
 	n.gate.changed.L = &n.gate.mu
 	n.commits = newCommitter(hard, e, n.finish)
-	n.commits.process = n.id
+	n.commits.process, n.commits.health = n.id, &n.health
 	if roles&Work != 0 {
 		n.intake = newSignal()
 		for _, k := range e.runnableKinds() {
@@ -120,6 +122,11 @@ func (n *node) startSources(sources *sync.WaitGroup, roles Role) {
 	if roles&Work != 0 {
 		sources.Go(func() { n.repeat("running suspect jobs", n.suspects, n.runSuspects) })
 		sources.Go(func() { n.repeat("taking submissions from SQL", n.intake, n.takeIntake) })
+		sources.Go(func() { n.housekeep("folding counts", 2, n.fold) })
+		sources.Go(func() { n.housekeep("applying retention", 10, func() (bool, error) { return false, n.expire() }) })
+		for _, t := range n.e.tickers {
+			sources.Go(func() { n.runTicker(t) })
+		}
 		for _, in := range n.e.inlets {
 			sources.Go(func() { n.consume(in) })
 		}
@@ -142,7 +149,7 @@ func (n *node) startSources(sources *sync.WaitGroup, roles Role) {
 func (n *node) finish(jobs []*job, err error) {
 	ran := 0
 	for _, j := range jobs {
-		if j.claim != 0 {
+		if j.finishSpan(err); j.claim != 0 {
 			n.claims.drop(j.claim, 1)
 		}
 		if j.worker != nil {
@@ -153,6 +160,7 @@ func (n *node) finish(jobs []*job, err error) {
 			ran++
 		}
 		n.admission.land(j)
+		j.finished.send()
 
 		switch {
 		case j.settler == nil:
@@ -176,15 +184,15 @@ func (n *node) wakeFor(t *txn) {
 	if t.published {
 		n.events.send()
 	}
-	var last *Kind
-	for _, j := range t.scheduled {
-		if j.kind != last && j.try.due <= t.at {
-			last = j.kind
-			n.notices.send()
-			if w := n.workers[j.kind.Name]; w != nil && w.sweepDelay() == 0 {
-				w.sweepSoon()
+	for priority := int64(MaxPriority); priority >= MinPriority; priority-- {
+		for d := range t.due {
+			if w := n.workers[d.typ]; d.priority == priority && w != nil && (priority != 0 || w.sweepDelay() == 0) {
+				w.sweepSoon(priority)
 			}
 		}
+	}
+	if len(t.due) > 0 {
+		n.notices.send()
 	}
 }
 

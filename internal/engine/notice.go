@@ -107,6 +107,11 @@ func (w *worker) listen() {
 				d.Settler.Ack()
 				return
 			}
+			if w.kind.limited() {
+				d.Settler.Ack() // only a sweep keeps to the limits
+				w.sweepSoon(0)
+				return
+			}
 			if n.e.rig.Probe != nil {
 				n.e.probe(Delivered, &job{id: x.ID, redelivered: x.redelivered})
 			}
@@ -120,12 +125,6 @@ func (w *worker) listen() {
 	})
 }
 
-func (w *worker) hasNotices() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return len(w.notices) > 0
-}
-
 func (w *worker) dropNotices() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -136,10 +135,9 @@ func (w *worker) dropNotices() {
 }
 
 // takeNotices returns as many notifications as there is room for jobs.
-func (w *worker) takeNotices() []notice {
+func (w *worker) takeNotices(limit, budget int) []notice {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	limit, budget := w.room()
 	n := 0
 	for ; n < min(limit, len(w.notices)) && budget > 0; n++ {
 		budget -= int(w.notices[n].Size)
@@ -152,22 +150,23 @@ func (w *worker) takeNotices() []notice {
 // claimNoticed claims the jobs that notifications name. One whose row is finished, claimed or of
 // another attempt is a duplicate. A redelivered one shows that its last receiver is gone, so that
 // receiver's claim is taken over at once.
-func (w *worker) claimNoticed() error {
-	notices := w.takeNotices()
+func (w *worker) claimNoticed(limit, budget int) error {
+	notices := w.takeNotices(limit, budget)
 	if len(notices) == 0 {
 		return nil
 	}
-	var takeOver []Stmt
+	paused := map[string]bool{}
+	before := []Stmt{pausedTypes(paused)}
 	if again := filter(notices, func(x notice) bool { return x.redelivered }); again != nil {
 		ids, attempts, times := noticeColumns(again)
-		takeOver = []Stmt{{Op: OpReleaseNamed, Args: []any{int64(1), int64(suspectAt), w.n.id, ids, attempts, times}}}
+		before = append(before, Stmt{Op: OpReleaseNamed, Args: []any{int64(1), int64(suspectAt), w.n.id, ids, attempts, times}})
 	}
-	ids, attempts, times := noticeColumns(notices)
-	jobs, _, err := w.claim(takeOver, OpClaimNamed, ids, attempts, times)
+	jobs, err := w.claim(func(stmt func(Op, ...any) Stmt, _ func() int) error {
+		ids, attempts, times := noticeColumns(notices)
+		return w.n.e.transact(w.n.hard, &claimMode, append(before, stmt(OpClaimNamed, ids, attempts, times)))
+	})
 	if err != nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.notices = append(w.notices, notices...)
+		w.keepNotices(notices)
 		return err
 	}
 
@@ -175,20 +174,48 @@ func (w *worker) claimNoticed() error {
 	for _, j := range jobs {
 		claimed[j.id] = j
 	}
-	var duplicates []*job
+	var spare []notice
 	for _, x := range notices {
 		switch j := claimed[x.ID]; {
-		case j == nil || j.next.due != x.Due:
-			duplicates = append(duplicates, &job{id: x.ID, kind: w.kind, absorbed: true, settler: x.settler, redelivered: x.redelivered})
-			continue
-		case w.kind.long():
-			x.settler.Ack()
+		case j != nil && j.arrived == x.Due:
+			if delete(claimed, x.ID); w.kind.long() {
+				x.settler.Ack()
+			} else {
+				j.settler, j.redelivered = x.settler, x.redelivered
+			}
+		case paused[w.kind.Name]:
+			x.settler.Ack() // a sweep will find the job once it is resumed
 		default:
-			j.settler, j.redelivered = x.settler, x.redelivered
+			spare = append(spare, x)
 		}
-		delete(claimed, x.ID)
 	}
-	w.n.commits.add(duplicates...)
 	w.launch(jobs)
+	return w.absorb(spare)
+}
+
+func (w *worker) keepNotices(notices []notice) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.notices = append(w.notices, notices...)
+}
+
+// absorb counts notifications as duplicates.
+func (w *worker) absorb(notices []notice) error {
+	tenants := map[ID]string{}
+	ids, _, _ := noticeColumns(notices)
+	if err := readBodies(w.n.hard, reader{w.n.e}, ids, func(b body) { tenants[b.id] = b.tenant }); err != nil {
+		w.keepNotices(notices)
+		return err
+	}
+	for _, x := range notices {
+		if tenant, stored := tenants[x.ID]; stored {
+			w.n.commits.add(&job{
+				id: x.ID, tenant: tenant, typ: w.kind.Name, kind: w.kind,
+				absorbed: true, settler: x.settler, redelivered: x.redelivered,
+			})
+		} else {
+			x.settler.Ack()
+		}
+	}
 	return nil
 }

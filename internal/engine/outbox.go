@@ -28,7 +28,7 @@ const (
 // captureEvent refuses what a broker could never take, and copies the rest.
 func captureEvent(ev Event) (Event, error) {
 	err := errors.Join(checkName("exchange", ev.Exchange), checkName("routing key", ev.RoutingKey),
-		checkName("message id", ev.MessageID), checkName("content type", ev.ContentType))
+		checkName("message id", ev.MessageID), checkName("content type", ev.ContentType), checkName("order key", ev.OrderKey))
 	size := 0
 	for name, value := range ev.Headers {
 		size += len(name) + len(value) + 6
@@ -61,13 +61,16 @@ func (e *Engine) PublishIn(ctx context.Context, tx Runner, events []Event) error
 			return err
 		}
 		events[i].MessageID = cmp.Or(events[i].MessageID, randomID().String())
+		events[i] = withTrace(events[i], e.traceparent(ctx))
 	}
 	t := &txn{e: e, db: tx, joined: true, at: now()}
-	t.publish(events)
+	if err := t.enqueue(ctx, events); err != nil {
+		return e.unavailable(err)
+	}
 	return e.unavailable(t.flush(ctx))
 }
 
-func (t *txn) publish(events []Event) {
+func (t *txn) publish(events []Event, places lines) {
 	if len(events) == 0 {
 		return
 	}
@@ -86,6 +89,13 @@ func (t *txn) publish(events []Event) {
 			return string(headers)
 		}),
 		column(events, func(ev Event) bool { return ev.DropUnroutable }),
+		column(events, func(ev Event) ID { return eventLine(ev.OrderKey) }),
+		column(events, func(ev Event) Instant {
+			if ev.OrderKey != "" && places.next(eventLine(ev.OrderKey)) > 1 {
+				return 0
+			}
+			return t.at
+		}),
 		t.at,
 	}})
 }
@@ -94,13 +104,14 @@ func (t *txn) publish(events []Event) {
 type letter struct {
 	Event
 	seq, refusals int64
+	line          ID
 	err           error
 }
 
 func scanLetter(r Row) (*letter, error) {
 	l := &letter{}
 	var headers string
-	err := r.Scan(&l.seq, &l.MessageID, &l.Exchange, &l.RoutingKey, &l.Body, &l.ContentType, &headers, &l.DropUnroutable, &l.refusals)
+	err := r.Scan(&l.seq, &l.MessageID, &l.Exchange, &l.RoutingKey, &l.Body, &l.ContentType, &headers, &l.DropUnroutable, &l.refusals, &l.line)
 	if l.ContentType == "" && jsondoc.Check(l.Body) == nil {
 		l.ContentType = "application/json"
 	}
@@ -168,14 +179,15 @@ func (n *node) publish(events []Event) []error {
 // recordLetters removes the events that were sent and keeps the others. It returns the broker's
 // failure, if there was one that is no event's own.
 func (n *node) recordLetters(letters []*letter) (failure error) {
-	var sent, kept, refusals []int64
+	var sent []*letter
+	var kept, refusals []int64
 	var times []Instant
 	var reasons []string
 	for _, l := range letters {
 		unroutable, next := errors.Is(l.err, ErrUnroutable), now()
 		switch {
 		case l.err == nil, unroutable && l.DropUnroutable:
-			sent = append(sent, l.seq)
+			sent = append(sent, l)
 			continue
 		case unroutable, errors.Is(l.err, ErrRefused):
 			if l.refusals++; l.refusals == 1 {
@@ -189,12 +201,26 @@ func (n *node) recordLetters(letters []*letter) (failure error) {
 		kept, times = append(kept, l.seq), append(times, next)
 		refusals, reasons = append(refusals, l.refusals), append(reasons, errorText(l.err))
 	}
-	var stmts []Stmt
-	if sent != nil {
-		stmts = append(stmts, Stmt{Op: OpSent, Args: []any{sent}})
-	}
+	stmts := removeLetters(sent)
 	if kept != nil {
 		stmts = append(stmts, Stmt{Op: OpUnsent, Args: []any{kept, times, refusals, reasons}})
 	}
 	return errors.Join(failure, n.e.chore(n.hard, Write, stmts...))
+}
+
+// removeLetters removes events, and makes the next in each one's line due.
+func removeLetters(letters []*letter) []Stmt {
+	if len(letters) == 0 {
+		return nil
+	}
+	remove := Stmt{Op: OpSent, Args: []any{column(letters, func(l *letter) int64 { return l.seq })}}
+	leaving := map[ID]int64{}
+	for _, l := range letters {
+		leaving[l.line] = 0
+	}
+	if delete(leaving, ID{}); len(leaving) == 0 {
+		return []Stmt{remove}
+	}
+	left := sortedKeys(leaving, compareIDs)
+	return []Stmt{lockStmt(leaving), remove, {Op: OpPromoteEvents, Args: []any{left, now()}}, {Op: OpCloseLines, Args: []any{left}}}
 }

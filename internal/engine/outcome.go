@@ -45,12 +45,17 @@ func (j *job) failure(err error) outcome {
 
 // later runs the job again after a delay, and spends nothing.
 func (j *job) later(delay time.Duration) outcome {
-	o := outcome{status: Pending, tally: j.tally, due: now().add(max(delay, 0))}
+	o := outcome{status: openStatus(j.attempts), tally: j.tally, due: now().add(max(delay, 0))}
 	o.crashes = 0
-	if j.attempts > 0 {
-		o.status = Retrying
-	}
 	return o
+}
+
+// openStatus is the status of any job that has a due row.
+func openStatus(attempts int64) Status {
+	if attempts > 0 {
+		return Retrying
+	}
+	return Pending
 }
 
 // deferral is the outcome of a run that was stopped through no fault of the handler's. The delay
@@ -60,9 +65,9 @@ func (j *job) deferral() outcome {
 }
 
 // crash is the outcome of a run that broke its connection while the database was well.
-func (j *job) crash() outcome {
+func (j *job) crash(err error) outcome {
 	o := j.deferral()
-	o.crashes = j.crashes + 1
+	o.crashes, o.reason = j.crashes+1, errorText(err)
 	return o
 }
 

@@ -1,14 +1,9 @@
 package engine
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 )
 
@@ -22,8 +17,18 @@ type Record struct {
 	Status Status
 	// Attempts counts the runs whose outcome was committed, and Duplicates the deliveries absorbed.
 	Attempts, Duplicates int
-	// Payload is nil for a message that succeeded at its first run.
+	OrderKey             string
+	Priority             int
+	// Running is set while a process has claimed the job.
+	Running bool
+	// WaitingFor is the job that holds this one's order key, while this one waits for it.
+	WaitingFor ID
+	// ConflictsWith is the job whose key this message repeated with another payload.
+	ConflictsWith ID
+	// Payload is nil for a message that succeeded at its first run, and after its retention.
 	Payload []byte
+	// Original is the payload as it was sent, if a retry has corrected it.
+	Original []byte
 	// Message has the properties of a message whose payload is stored.
 	Message *Message
 	Result  json.RawMessage
@@ -91,141 +96,30 @@ func scanRecord(r Row) (*Record, error) {
 	rec := &Record{}
 	var status string
 	var attempts, duplicates int64
-	var origin, result []byte
+	var encoded, result []byte
+	var owner int64
 	var created, finished, due Instant
 	err := r.Scan(&rec.ID, &rec.Tenant, &rec.Type, &rec.Key, &status, &attempts, &duplicates,
-		&rec.Payload, &origin, &result, &created, &finished, &due)
+		&rec.Payload, &rec.Original, &encoded, &result, &created, &finished, &due, &owner, &rec.WaitingFor)
 	if err != nil {
 		return rec, err
 	}
 	rec.Status, rec.Attempts, rec.Duplicates, rec.Result = Status(status), int(attempts), int(duplicates), result
 	rec.CreatedAt, rec.FinishedAt, rec.RunAt = created.Time(), finished.Time(), due.Time()
-	rec.Message, err = parseOrigin(origin, rec.Payload)
+	x, err := parseExtras(encoded, rec.Payload)
+	rec.Message, rec.OrderKey, rec.Priority, rec.ConflictsWith = x.Message, x.OrderKey, int(x.Priority), x.Holder
+	rec.Running = owner > 0
 	return rec, err
 }
 
-// Filter selects one tenant's jobs. Its other fields select everything if they are empty.
-type Filter struct {
-	Tenant, Type, Key string
-	Status            Status
-	// Limit is the size of a page: 100 by default, and 1,000 at most. A page of large payloads is
-	// cut short at about 16 MiB.
-	Limit int
-	// Cursor is the Next of the page before.
-	Cursor string
-}
-
-// Page is some jobs, newest first.
-type Page struct {
-	Jobs []*Record
-	// Next is empty on the last page.
-	Next string
-}
-
-const (
-	maxPage      = 1000
-	maxPageBytes = 16 << 20
-)
-
-// position is a job's place in a list.
-type position struct {
-	created Instant
-	id      ID
-	size    int64
-}
-
-func (p position) compare(q position) int {
-	return cmp.Or(cmp.Compare(q.created, p.created), bytes.Compare(q.id[:], p.id[:]))
-}
-
-func parseCursor(cursor string) (position, error) {
-	end := Instant(latest.UnixMicro())
-	if cursor == "" {
-		return position{created: end}, nil
+// Holder reads the job that holds an order key.
+func (e *Engine) Holder(ctx context.Context, tenant, orderKey string) (*Record, error) {
+	var head ID
+	if err := e.exec(ctx, Read, Stmt{Op: OpHead, Args: []any{jobLine(tenant, orderKey)}, Scan: scanOne(&head)}); err != nil {
+		return nil, e.unavailable(err)
 	}
-	micros, text, _ := strings.Cut(cursor, ".")
-	created, err := strconv.ParseInt(micros, 10, 64)
-	id, badID := ParseID(text)
-	if err != nil || badID != nil || created <= 0 || Instant(created) > end {
-		return position{}, fmt.Errorf("%w: the cursor is not one that a list gave", ErrInvalid)
+	if head == (ID{}) {
+		return nil, fmt.Errorf("%w holds the order key %.255q", ErrNotFound, orderKey)
 	}
-	return position{created: Instant(created), id: id}, nil
-}
-
-func (f Filter) check() error {
-	switch {
-	case f.Status != "" && !slices.Contains(statuses, f.Status):
-		return fmt.Errorf("%w: the status %.40q is none of %v", ErrInvalid, f.Status, statuses)
-	case f.Limit < 0 || f.Limit > maxPage:
-		return fmt.Errorf("%w: the limit must be from 1 to %d", ErrInvalid, maxPage)
-	}
-	return cmp.Or(checkName("tenant", f.Tenant), checkName("type", f.Type), checkName("key", f.Key))
-}
-
-// List reads a page of jobs.
-func (e *Engine) List(ctx context.Context, f Filter) (Page, error) {
-	after, err := parseCursor(f.Cursor)
-	if err = cmp.Or(err, f.check()); err != nil {
-		return Page{}, err
-	}
-	f.Limit = cmp.Or(f.Limit, 100)
-	found, err := e.positions(ctx, f, after)
-	if err != nil {
-		return Page{}, e.unavailable(err)
-	}
-	slices.SortFunc(found, position.compare)
-	// A job whose status changed between two ranges is in both.
-	found = slices.CompactFunc(found, func(p, q position) bool { return p.id == q.id })
-
-	var page Page
-	n := 0
-	for size := int64(0); n < min(f.Limit, len(found)) && size < maxPageBytes; n++ {
-		size += found[n].size
-	}
-	if n < len(found) {
-		page.Next = fmt.Sprintf("%d.%s", found[n-1].created, found[n-1].id)
-	}
-	records, err := e.records(ctx, column(found[:n], func(p position) ID { return p.id }))
-	page.Jobs = filter(records, func(r *Record) bool { return f.Status == "" || r.Status == f.Status })
-	return page, err
-}
-
-// positions finds the candidates for a page. One index, on tenant, type, status and time, serves
-// every filter: each of its ranges gives a page, and the caller merges them.
-func (e *Engine) positions(ctx context.Context, f Filter, after position) (found []position, err error) {
-	types := []string{f.Type}
-	if f.Type == "" {
-		if types, err = e.types(ctx, f.Tenant); err != nil || types == nil {
-			return nil, err
-		}
-	}
-	if f.Key != "" {
-		records, err := e.records(ctx, column(types, func(typ string) ID { return JobID(f.Tenant, typ, f.Key) }))
-		found = column(records, func(r *Record) position { return position{created: Instant(r.CreatedAt.UnixMicro()), id: r.ID} })
-		return filter(found, func(p position) bool { return after.compare(p) < 0 }), err
-	}
-	var stmts []Stmt
-	for _, typ := range types {
-		for _, status := range filter(statuses, func(s Status) bool { return f.Status == "" || s == f.Status }) {
-			stmts = append(stmts, Stmt{
-				Op: OpPage, Args: []any{f.Tenant, typ, string(status), after.created, after.id, int64(f.Limit + 1)},
-				Scan: func(r Row) error {
-					var p position
-					err := r.Scan(&p.id, &p.created, &p.size)
-					found = append(found, p)
-					return err
-				},
-			})
-		}
-	}
-	err = e.exec(ctx, Read, stmts...)
-	return found, err
-}
-
-func (e *Engine) types(ctx context.Context, tenant string) (types []string, err error) {
-	err = e.exec(ctx, Read, Stmt{Op: OpTypes, Args: []any{tenant}, Scan: func(r Row) error {
-		types = append(types, "")
-		return r.Scan(&types[len(types)-1])
-	}})
-	return types, err
+	return e.Get(ctx, head)
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -15,6 +14,8 @@ const (
 	submitTries = 5
 	// A blocked job waits alone maxWaits times before it goes back to the database.
 	maxWaits = 10
+	// outageWeight is how many connections lost in an outage count as one crash.
+	outageWeight = 5
 )
 
 // recover decides what follows a transaction that did not commit, and returns the jobs that this
@@ -22,7 +23,7 @@ const (
 // trouble has one owner.
 func (c *committer) recover(t *txn, err error, tries int64) []*job {
 	if c.ctx.Err() != nil {
-		c.done(t.jobs, errShutdown)
+		c.release(t.jobs, errShutdown)
 		return nil
 	}
 	fault := c.e.driver.Classify(err)
@@ -30,15 +31,15 @@ func (c *committer) recover(t *txn, err error, tries int64) []*job {
 	case t.stage == opening, t.stage == fencing && fault.broken(), fault == Down && t.culprit == nil:
 		return c.outage(t.jobs, err, tries)
 	case len(t.jobs) > 1:
-		return c.narrow(t, fault, err)
+		return c.narrow(t, fault, err, tries)
 	case t.stage > fencing && t.jobs[0].succeeds():
-		return c.charge(t.jobs[0], fault, err)
+		return c.charge(t.jobs[0], fault, err, t.at.Time())
 	case fault == Contended || fault == Slow:
-		c.hold(t.jobs[0], err)
+		c.wait(t.jobs)
 		return nil
 	case fault == Refused && t.jobs[0].ticket == nil:
 		c.troubles.report("the database refuses to record a job; trying again", err)
-		time.AfterFunc(time.Second, func() { c.wait(t.jobs[0]) })
+		time.AfterFunc(time.Second, func() { c.wait(t.jobs) })
 		return nil
 	}
 	return c.outage(t.jobs, err, tries)
@@ -47,7 +48,7 @@ func (c *committer) recover(t *txn, err error, tries int64) []*job {
 // outage pauses before another try. A submitter is told; a delivery is held for as long as it takes.
 func (c *committer) outage(jobs []*job, err error, tries int64) []*job {
 	if jobs[0].ticket != nil && (tries >= submitTries || errors.Is(err, context.DeadlineExceeded)) {
-		c.done(jobs, c.e.unavailable(err))
+		c.release(jobs, c.e.unavailable(err))
 		return nil
 	}
 	if tries > 1 {
@@ -58,13 +59,24 @@ func (c *committer) outage(jobs []*job, err error, tries int64) []*job {
 }
 
 // narrow takes the trouble out of a group.
-func (c *committer) narrow(t *txn, fault Fault, err error) []*job {
+func (c *committer) narrow(t *txn, fault Fault, err error, tries int64) []*job {
 	kind := keyOf(t.jobs[0]).kind
 	switch {
 	case fault == Contended && t.mode.Lock == Shared:
 		kind.policy.conflicted(time.Now())
 		c.putBack(t.jobs)
 		return nil
+	case keyOf(t.jobs[0]).ordered:
+		// Lines part ways, so that a blocked one holds up no other. One line's jobs wait their turn together.
+		if left, right := splitLines(t.jobs); right != nil {
+			go c.commit(left, false)
+			return right
+		}
+		if fault == Contended {
+			c.wait(t.jobs)
+			return nil
+		}
+		return c.outage(t.jobs, err, tries)
 	case t.culprit == nil:
 		half := len(t.jobs) / 2
 		c.commit(t.jobs[:half:half], false)
@@ -78,7 +90,7 @@ func (c *committer) narrow(t *txn, fault Fault, err error) []*job {
 	}
 	c.putBack(slices.DeleteFunc(t.jobs, func(j *job) bool { return j == t.culprit }))
 	if t.culprit.apart = true; fault == Contended {
-		c.wait(t.culprit)
+		c.wait([]*job{t.culprit})
 	} else {
 		c.add(t.culprit)
 	}
@@ -86,13 +98,17 @@ func (c *committer) narrow(t *txn, fault Fault, err error) []*job {
 }
 
 // charge deals with a job whose own writes failed when it was alone.
-func (c *committer) charge(j *job, fault Fault, err error) []*job {
+func (c *committer) charge(j *job, fault Fault, err error, began time.Time) []*job {
 	switch {
 	case fault == Refused || fault == Slow:
 		j.next = j.failure(err)
 	case fault.broken():
-		if j.losses++; j.losses >= loneCrashes {
-			j.next = j.abortion(fmt.Sprintf("the connection died %d times under this job's statements: %s", j.losses, errorText(err)))
+		// A loss during an outage is weak evidence, but a statement can be what crashes the server.
+		if j.losses++; !c.health.outageSince(c.ctx, began) {
+			j.losses += outageWeight - 1
+		}
+		if j.losses >= loneCrashes*outageWeight {
+			j.next = j.abortion("the connection kept dying under this job's statements: " + errorText(err))
 		}
 	case j.waits >= maxWaits || j.waits == 0 && c.crowded():
 		j.next = j.deferral()
@@ -100,20 +116,11 @@ func (c *committer) charge(j *job, fault Fault, err error) []*job {
 		if fault == Down {
 			sleep(c.ctx, retryDelay(int64(j.waits)))
 		}
-		c.hold(j, err)
+		j.waits++
+		c.wait([]*job{j})
 		return nil
 	}
 	return []*job{j}
-}
-
-// hold makes a blocked job wait, unless its submitter has left.
-func (c *committer) hold(j *job, err error) {
-	if j.ticket != nil && j.ticket.ctx.Err() != nil {
-		c.done([]*job{j}, c.e.unavailable(err))
-		return
-	}
-	j.waits++
-	c.wait(j)
 }
 
 func retryDelay(tries int64) time.Duration { return backoff(10*time.Millisecond, time.Second, tries) }

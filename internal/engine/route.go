@@ -13,12 +13,16 @@ import (
 // Route is the job that a message stands for.
 type Route struct {
 	Type, Key, Tenant string
+	// OrderKey makes the jobs that share it run one at a time, in the order of the queue.
+	OrderKey string
+	Priority int
 }
 
 // inlet is a queue and the rules that turn its messages into jobs: sources, or a router.
 type inlet struct {
 	queue    string
 	bindings []Binding
+	ordered  bool
 	router   func(*Message) (Route, error)
 	sources  sources
 }
@@ -30,7 +34,7 @@ type routed struct {
 }
 
 // Route gives a queue's messages to a routing function.
-func (e *Engine) Route(queue string, router func(*Message) (Route, error), bindings []Binding) error {
+func (e *Engine) Route(queue string, ordered bool, router func(*Message) (Route, error), bindings []Binding) error {
 	return e.amend(func() error {
 		if e.inlets[queue] != nil {
 			return fmt.Errorf("queue %q is consumed twice: a routing function must have it to itself", queue)
@@ -38,7 +42,7 @@ func (e *Engine) Route(queue string, router func(*Message) (Route, error), bindi
 		if err := checkQueue(queue, bindings); err != nil {
 			return err
 		}
-		e.inlets[queue] = &inlet{queue: queue, bindings: bindings, router: router}
+		e.inlets[queue] = &inlet{queue: queue, bindings: bindings, router: router, ordered: ordered}
 		return nil
 	})
 }
@@ -86,8 +90,14 @@ func (e *Engine) jobsFor(in *inlet, m *Message) []*job {
 		if r.err == nil {
 			j, r.err = newJob(k, r.Tenant, r.Key, m.Body)
 		}
+		if r.err == nil && r.OrderKey != "" && !in.ordered {
+			r.err = errors.New("the route has an order key, and the queue is not consumed in order")
+		}
+		if r.err == nil {
+			r.err = j.rank(r.OrderKey, r.Priority)
+		}
 		if r.err != nil {
-			if j = (&job{kind: k, payload: m.Body}).bury(r.err); checkName("tenant", r.Tenant) == nil {
+			if j = (&job{typ: k.Name, kind: k, payload: m.Body}).bury(r.err); checkTenant(r.Tenant) == nil {
 				j.tenant = r.Tenant
 			}
 		}

@@ -19,7 +19,7 @@ func (n *node) newRun(j *job) *Run {
 	j.since = cmp.Or(j.since, now())
 	r := &Run{
 		ID: j.id, Tenant: j.tenant, Type: j.kind.Name, Key: j.key, Attempt: int(j.attempts) + 1,
-		Payload: j.payload, Message: j.message, node: n, job: j,
+		Payload: j.payload, Message: j.message, node: n, job: j, trace: j.trace,
 	}
 	r.ctx, r.stop = context.WithCancelCause(context.WithValue(n.values, runKey{}, r))
 	return r
@@ -39,11 +39,15 @@ func (r *Run) call() (inTime bool) {
 			r.conclude(err, false, returning)
 		}
 	}()
+	ctx := r.traced()
 	if invalid := kind.validate(r.Payload); invalid != nil {
 		err = Permanent(invalid)
 	} else {
-		err = kind.Handler(r.ctx, r)
-		_ = errors.Is(err, errGoexit) // a nil pointer in an error panics here, where it is caught
+		err = kind.Handler(ctx, r)
+		// A nil pointer in an error panics here, where it is caught.
+		if err != nil {
+			_, _ = errors.Is(err, errGoexit), r.node.e.driver.Classify(err)
+		}
 	}
 	returning = true
 	return true
@@ -79,11 +83,11 @@ func (r *Run) conclude(err error, revoked, returning bool) {
 		err = r.mistake
 	}
 	l := r.recall(revoked)
-	j.effects = r.effects
+	j.effects, j.endSpan = r.effects, r.endSpan
 	if l != nil {
 		if err == nil {
 			err = l.commit(j)
-		} else if !revoked && l.conn.Broken() {
+		} else if !revoked && l.conn.Broken() && !gaveUp(err) {
 			err = &brokenError{err}
 		}
 		l.close()
@@ -100,26 +104,36 @@ func (r *Run) conclude(err error, revoked, returning bool) {
 		return
 	default:
 		j.effects = effects{}
-		j.next = n.judge(j, r.clock.started(), err)
+		j.next = n.judge(j, r.clock.started(), l != nil, err)
 	}
 	n.commits.add(j)
 }
 
+// gaveUp reports a context's error. A driver closes its connection when the handler's own deadline passes.
+func gaveUp(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
+
 // judge spends an attempt on a run's error, unless the handler only passed on the database's trouble.
-func (n *node) judge(j *job, began time.Time, err error) outcome {
+// An error may be from another database, or from no database at all, so the heartbeat is the witness.
+func (n *node) judge(j *job, began time.Time, live bool, err error) outcome {
 	fault := n.e.driver.Classify(err)
 	if _, ok := errors.AsType[*brokenError](err); ok {
 		fault = Lost
 	}
+	verdict, _ := errors.AsType[*Verdict](err)
+	doubtful := fault == Down || fault.broken() || errors.Is(err, ErrTimeout) || errors.Is(err, ErrUnavailable)
 	switch {
-	case fault == Contended, fault == Down, errors.Is(err, errNoTransaction), errors.Is(err, ErrUnavailable):
-		return j.deferral()
-	case (fault.broken() || errors.Is(err, ErrTimeout)) && n.health.outageSince(n.hard, began):
-		return j.deferral()
+	case errors.Is(err, errNoTransaction), doubtful && n.health.outageSince(n.hard, began):
+	case verdict != nil && (verdict.Permanent || verdict.Err == nil):
+		return j.failure(err)
 	case fault == Lost:
-		return j.crash()
+		return j.crash(err)
+	case fault != Contended && (fault != Down || !live):
+		return j.failure(err)
 	}
-	return j.failure(err)
+	n.deferrals.report("a job was interrupted by the database, and will run again", err)
+	return j.deferral()
 }
 
 // clock is a run's time limit. It stands still while the run waits for something that its

@@ -11,47 +11,91 @@ func (n *node) scout() {
 	var mark watermark
 	for n.health.await(n.ctx) == nil {
 		at := now()
-		_ = n.e.exec(n.ctx, Read, n.peeks(mark.from(at), at)...) // the heartbeat reports an outage
+		n.look(mark.from(at), at)
 		mark.advance(at, at)
 		sleep(n.ctx, scoutEvery)
 	}
 }
 
-func (n *node) peeks(from, at Instant) []Stmt {
-	stmts := []Stmt{{Op: OpPeekRelays, Args: []any{from, at}, Scan: func(r Row) error {
-		var notices, events, refused, intake int64
-		err := r.Scan(&notices, &events, &refused, &intake)
-		for i, found := range []int64{notices, events, refused, intake} {
-			if found != 0 {
-				[]signal{n.notices, n.events, n.refusedEvents, n.intake}[i].send()
-			}
+func (n *node) look(from, at Instant) {
+	var probes peeks
+	for name, w := range n.workers {
+		probes.add(name, at, w.sweepDelay())
+	}
+	var relays [4]int64
+	var found []peek
+	paused := map[string]bool{}
+	if n.e.exec(n.ctx, Read, append(probes.stmts(from, func(p peek, _ Instant) { found = append(found, p) }),
+		pausedTypes(paused),
+		Stmt{Op: OpPeekRelays, Args: []any{from, at}, Scan: scanOne(&relays[0], &relays[1], &relays[2], &relays[3])},
+	)...) != nil {
+		return // the heartbeat reports an outage
+	}
+
+	for i, relay := range []signal{n.notices, n.events, n.refusedEvents, n.intake} {
+		if relays[i] != 0 {
+			relay.send()
+		}
+	}
+	for name := range paused {
+		if w := n.workers[name]; w != nil {
+			w.shelve()
+		}
+	}
+	// The most urgent come first, so a worker that wakes at once has heard of them.
+	for _, p := range found {
+		switch w := n.workers[p.typ]; {
+		case paused[p.typ]:
+		case p.owner == suspect:
+			w.suspected.Store(true)
+			n.suspects.send()
+		default:
+			w.sweepSoon(p.priority)
+		}
+	}
+}
+
+// peek is a range of due rows that wait for a worker.
+type peek struct {
+	typ             string
+	owner, priority int64
+	until           Instant
+}
+
+type peeks []peek
+
+// add covers all of a type's ranges. Ordinary jobs are left alone for delay.
+func (ps *peeks) add(typ string, at Instant, delay time.Duration) {
+	for priority := int64(MaxPriority); priority >= MinPriority; priority-- {
+		p := peek{typ, unclaimed, priority, at}
+		if priority == 0 {
+			p.until = at.add(-delay)
+		}
+		*ps = append(*ps, p)
+	}
+	*ps = append(*ps, peek{typ, suspect, 0, at})
+}
+
+// stmts reports each range that holds a row, with the time of its oldest.
+func (ps peeks) stmts(from Instant, found func(peek, Instant)) []Stmt {
+	if len(ps) == 0 {
+		return nil
+	}
+	return []Stmt{{Op: OpPeek, Args: []any{
+		from,
+		column(ps, func(p peek) string { return p.typ }),
+		column(ps, func(p peek) int64 { return p.owner }),
+		column(ps, func(p peek) int64 { return p.priority }),
+		column(ps, func(p peek) Instant { return p.until }),
+	}, Scan: func(r Row) error {
+		var p peek
+		var oldest Instant
+		err := r.Scan(&p.typ, &p.owner, &p.priority, &oldest)
+		if err == nil && oldest != 0 {
+			found(p, oldest)
 		}
 		return err
 	}}}
-	if len(n.workers) == 0 {
-		return stmts
-	}
-	var types []string
-	var owners []int64
-	var untils []Instant
-	for name, w := range n.workers {
-		types, owners = append(types, name, name), append(owners, unclaimed, suspect)
-		untils = append(untils, at.add(-w.sweepDelay()), at)
-	}
-	return append(stmts, Stmt{Op: OpPeek, Args: []any{from, types, owners, untils}, Scan: func(r Row) error {
-		var name string
-		var owner int64
-		if err := r.Scan(&name, &owner); err != nil {
-			return err
-		}
-		if w := n.workers[name]; owner == suspect {
-			w.suspected.Store(true)
-			n.suspects.send()
-		} else {
-			w.sweepSoon()
-		}
-		return nil
-	}})
 }
 
 // watermark is where a scan by time may start, so that it does not wade through the rows that an old

@@ -23,6 +23,11 @@ type Source struct {
 	Key []string
 	// Tenant is the selector of the tenant, if there is one.
 	Tenant string
+	// OrderKey is the selector of the order key, if there is one. Jobs that share it run one at a time, in
+	// the order of the queue, provided that the queue has a single active consumer.
+	OrderKey string
+	// Priority is that of every job from this source.
+	Priority int
 	// When gives the values that selectors must have. A message becomes a job of every type whose
 	// When it meets. One type on a queue may have none, and takes what no other wants.
 	When map[string]string
@@ -41,10 +46,11 @@ type sources struct {
 }
 
 type source struct {
-	typ    string
-	key    []selector
-	tenant *selector
-	when   []condition
+	typ           string
+	key           []selector
+	tenant, order *selector
+	priority      int
+	when          []condition
 }
 
 type condition struct {
@@ -72,6 +78,7 @@ func (e *Engine) Consume(typ string, s Source) error {
 		if err := in.sources.add(typ, s); err != nil {
 			return fmt.Errorf("job type %q on queue %q: %w", typ, s.Queue, err)
 		}
+		in.ordered = in.ordered || s.OrderKey != ""
 		in.bindings, e.inlets[s.Queue] = append(in.bindings, s.Bindings...), in
 		return nil
 	})
@@ -83,13 +90,17 @@ func (ss *sources) add(typ string, s Source) (err error) {
 		err = errors.Join(err, invalid)
 		return sel
 	}
-	src := source{typ: typ, key: column(s.Key, compile)}
+	src := source{typ: typ, priority: s.Priority, key: column(s.Key, compile)}
 	if len(s.Key) == 0 {
 		src.key = []selector{compile("message_id")}
 	}
 	if s.Tenant != "" {
 		src.tenant = new(compile(s.Tenant))
 	}
+	if s.OrderKey != "" {
+		src.order = new(compile(s.OrderKey))
+	}
+	err = errors.Join(err, new(job).rank("", s.Priority))
 	for _, text := range slices.Sorted(maps.Keys(s.When)) {
 		src.when = append(src.when, condition{compile(text), s.When[text]})
 	}
@@ -188,7 +199,7 @@ func (src *source) wants(m *Message, picked []jsontext.Value) (met, blind bool) 
 var keyEscaper = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
 
 func (src *source) route(m *Message, picked []jsontext.Value, unreadable error) routed {
-	r := routed{Route: Route{Type: src.typ}}
+	r := routed{Route: Route{Type: src.typ, Priority: src.priority}}
 	read := func(what string, s selector) string {
 		value, _ := s.read(m, picked)
 		switch {
@@ -202,6 +213,9 @@ func (src *source) route(m *Message, picked []jsontext.Value, unreadable error) 
 	}
 	if src.tenant != nil {
 		r.Tenant = read("tenant", *src.tenant)
+	}
+	if src.order != nil {
+		r.OrderKey = read("order key", *src.order)
 	}
 	if len(src.key) == 1 {
 		r.Key = read("key", src.key[0])

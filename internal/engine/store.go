@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/internal/sqltext"
@@ -15,7 +16,7 @@ type Driver interface {
 	Dialect() sqltext.Dialect
 	// Writers is the number of write transactions that can be open at once.
 	Writers() int
-	// Migrations are the scripts that build the schema, oldest first.
+	// Migrations are the scripts that build the schema, oldest first. Each sets the version that it reaches.
 	Migrations() []string
 	// Acquire waits for a connection.
 	Acquire(ctx context.Context, use Use) (Conn, error)
@@ -57,7 +58,7 @@ type Conn interface {
 //
 // An argument of the engine's own is a string, int64, bool, []byte, ID or Instant, or a column: a
 // slice of one of those. The columns of a statement have one length, never zero, and the statement
-// applies to each row of them. A nil []byte and a zero Instant are NULL.
+// applies to each row of them. A nil []byte, a zero ID and a zero Instant are NULL.
 type Stmt struct {
 	Op   Op
 	Args []any
@@ -74,7 +75,7 @@ type Stmt struct {
 	want  int64
 }
 
-// Row is one row of a result. It scans into the types that Stmt lists, and a NULL into []byte or Instant.
+// Row is one row of a result. It scans into the types that Stmt lists, and a NULL into those three.
 type Row interface {
 	Scan(dest ...any) error
 }
@@ -138,6 +139,13 @@ const callLimit = 15 * time.Second
 
 // exec runs stmts on a connection of their own.
 func (e *Engine) exec(ctx context.Context, use Use, stmts ...Stmt) error {
+	return e.use(ctx, use, func(ctx context.Context, conn Conn) error {
+		_, err := conn.Run(ctx, stmts)
+		return err
+	})
+}
+
+func (e *Engine) use(ctx context.Context, use Use, f func(context.Context, Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	conn, err := e.driver.Acquire(ctx, use)
@@ -145,16 +153,34 @@ func (e *Engine) exec(ctx context.Context, use Use, stmts ...Stmt) error {
 		return err
 	}
 	defer conn.Release()
-	_, err = conn.Run(ctx, stmts)
-	return err
+	return f(ctx, conn)
 }
 
-var choreMode = Mode{LockWait: time.Second, IdleLimit: idleLimit, Relaxed: true}
+var (
+	// choreMode is for writes whose loss would cost only repeated work.
+	choreMode    = Mode{LockWait: time.Second, IdleLimit: idleLimit, Relaxed: true}
+	claimMode    = Mode{LockWait: time.Second, IdleLimit: idleLimit}
+	operatorMode = Mode{IdleLimit: idleLimit}
+)
 
-// chore runs stmts in a transaction whose loss would cost only repeated work.
+// chore runs stmts as one transaction in choreMode.
 func (e *Engine) chore(ctx context.Context, use Use, stmts ...Stmt) error {
-	all := append([]Stmt{{Op: OpBegin, Mode: &choreMode}}, stmts...)
-	return e.exec(ctx, use, append(all, Stmt{Op: OpCommit})...)
+	return e.exec(ctx, use, slices.Concat([]Stmt{{Op: OpBegin, Mode: &choreMode}}, stmts, []Stmt{{Op: OpCommit}})...)
+}
+
+// transact runs a transaction in steps. Each later step is built once the one before it has run.
+func (e *Engine) transact(ctx context.Context, mode *Mode, first []Stmt, later ...func() []Stmt) error {
+	return e.use(ctx, Write, func(ctx context.Context, conn Conn) error {
+		stmts := append([]Stmt{{Op: OpBegin, Mode: mode}}, first...)
+		for _, step := range later {
+			if _, err := conn.Run(ctx, stmts); err != nil {
+				return err
+			}
+			stmts = step()
+		}
+		_, err := conn.Run(ctx, append(stmts, Stmt{Op: OpCommit}))
+		return err
+	})
 }
 
 // reader is a Runner that borrows a connection for each call.

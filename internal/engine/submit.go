@@ -12,6 +12,8 @@ type Submission struct {
 	Tenant, Type, Key string
 	Payload           []byte
 	RunAt             time.Time
+	OrderKey          string
+	Priority          int
 	// Reread gives a stored payload as the submitter's Go type would have written it.
 	Reread func(stored []byte) ([]byte, error)
 	// Err is a failure to make the submission, reported in its place.
@@ -39,13 +41,17 @@ type ticket struct {
 // latest is the last time that both databases and RFC 3339 can hold.
 var latest = time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)
 
+func (e *Engine) tooLarge(payload []byte) error {
+	return fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, len(payload), e.MaxPayload)
+}
+
 // prepare checks a submission and makes its job.
 func (e *Engine) prepare(s Submission) (*job, error) {
 	if s.Err != nil {
 		return nil, s.Err
 	}
 	if len(s.Payload) > e.MaxPayload {
-		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, len(s.Payload), e.MaxPayload)
+		return nil, e.tooLarge(s.Payload)
 	}
 	if s.RunAt.After(latest) {
 		return nil, fmt.Errorf("%w: the time to run is after the year 9999", ErrInvalid)
@@ -62,17 +68,21 @@ func (e *Engine) prepare(s Submission) (*job, error) {
 		j.next.due = Instant(s.RunAt.UnixMicro())
 	}
 	j.reread = s.Reread
+	if err := j.rank(s.OrderKey, s.Priority); err != nil {
+		return nil, err
+	}
 	return j, k.validate(s.Payload)
 }
 
 // prepareAll returns the valid submissions' jobs, and a function that makes everyone's receipt.
-func (e *Engine) prepareAll(subs []Submission) ([]*job, func() []Receipt) {
+func (e *Engine) prepareAll(ctx context.Context, subs []Submission) ([]*job, func() []Receipt) {
 	receipts, all := make([]Receipt, len(subs)), make([]*job, len(subs))
+	trace := e.traceparent(ctx)
 	for i, s := range subs {
 		if j, err := e.prepare(s); err != nil {
 			receipts[i].Err = err
 		} else {
-			all[i] = j
+			all[i], j.trace = j, trace
 		}
 	}
 	return filter(all, func(j *job) bool { return j != nil }), func() []Receipt {
@@ -90,7 +100,7 @@ func (j *job) receipt() Receipt {
 	case j.unstored != nil:
 		return Receipt{ID: j.id, Err: j.unstored}
 	case j.won, j.unsure && j.standing == repeated:
-		return Receipt{ID: j.id, New: true, CreatedAt: j.fenced.Time()}
+		return Receipt{ID: j.id, New: true, CreatedAt: j.created.Time()}
 	case j.standing == repeated:
 		return Receipt{ID: j.id}
 	case j.standing == conflicting:
@@ -105,7 +115,7 @@ func (e *Engine) Submit(ctx context.Context, subs []Submission) ([]Receipt, erro
 	if err := e.outside(ctx); err != nil {
 		return nil, err
 	}
-	jobs, receipts := e.prepareAll(subs)
+	jobs, receipts := e.prepareAll(ctx, subs)
 	if jobs == nil {
 		return receipts(), nil
 	}
@@ -138,7 +148,7 @@ func (e *Engine) SubmitIn(ctx context.Context, tx Runner, subs []Submission) ([]
 	if err := e.outside(ctx); err != nil {
 		return nil, err
 	}
-	jobs, receipts := e.prepareAll(subs)
+	jobs, receipts := e.prepareAll(ctx, subs)
 	if err := (&txn{e: e, db: tx, jobs: jobs, joined: true}).commit(ctx); err != nil {
 		return nil, e.unavailable(err)
 	}

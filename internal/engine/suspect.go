@@ -6,33 +6,56 @@ import (
 	"time"
 )
 
-// Suspects take turns with ordinary work, so that many of them cannot stop it.
+// Suspects take turns with ordinary work, so that neither many of them nor a slow job can stop it.
 const (
-	suspectsTurn = time.Second
-	ordinaryTurn = 200 * time.Millisecond
+	// drainPatience is how long a suspect waits for the running jobs to end, and lonePatience how long
+	// new jobs wait for a suspect to.
+	drainPatience = time.Second
+	lonePatience  = 5 * time.Second
+	suspectsTurn  = time.Second
+	ordinaryTurn  = 200 * time.Millisecond
 )
 
 // runSuspects runs jobs that were in flight at repeated crashes, each with nothing else in the
-// process, so that the next crash has one possible cause.
+// process, so that the next crash has one possible cause. Where patience runs out, a suspect has
+// ordinary jobs for company but never another suspect. Whichever of them is guilty then becomes a
+// suspect itself, long before an innocent one could be failed.
 func (n *node) runSuspects() (more bool, err error) {
-	n.gate.shut()
+	draining, cancel := context.WithTimeout(n.ctx, drainPatience)
+	defer cancel()
+	n.gate.setClosed(true)
+	n.gate.drain(draining)
 	began := time.Now()
 	for _, w := range n.workers {
 		for err == nil && n.ctx.Err() == nil && time.Since(began) < suspectsTurn && w.suspected.Swap(false) {
-			var jobs []*job
-			if jobs, _, err = w.claimDue(suspect, dawn, now(), 1, 1); err != nil || jobs != nil {
-				w.suspected.Store(true)
-			}
-			w.launch(jobs)
-			n.gate.drain()
+			err = w.runSuspect()
 		}
 		more = more || w.suspected.Load()
 	}
-	n.gate.reopen()
-	if more {
+	if n.gate.setClosed(false); more {
 		sleep(n.ctx, ordinaryTurn)
 	}
 	return more, err
+}
+
+func (w *worker) runSuspect() error {
+	jobs, err := w.claimDue(peek{owner: suspect, until: now()}, dawn, 1, 1)
+	if jobs == nil {
+		return err
+	}
+	w.suspected.Store(true)
+	finished := newSignal()
+	jobs[0].finished = finished
+	w.launch(jobs)
+	alone, cancel := context.WithTimeout(w.n.ctx, lonePatience)
+	defer cancel()
+	select {
+	case <-finished:
+	case <-alone.Done():
+		w.n.gate.setClosed(false)
+		finished.wait(w.n.ctx)
+	}
+	return nil
 }
 
 // gate counts the jobs between their start and their commit, and can keep new ones out.
@@ -68,25 +91,23 @@ func (g *gate) leave(jobs int) {
 	}
 }
 
-// shut keeps new jobs out, and waits for those inside.
-func (g *gate) shut() {
-	g.mu.Lock()
-	g.closed = true
-	g.mu.Unlock()
-	g.drain()
-}
-
-func (g *gate) drain() {
+func (g *gate) setClosed(closed bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for g.inside > 0 {
+	g.closed = closed
+	g.changed.Broadcast()
+}
+
+// drain waits until nobody is inside, or ctx ends.
+func (g *gate) drain(ctx context.Context) {
+	defer context.AfterFunc(ctx, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.changed.Broadcast()
+	})()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for g.inside > 0 && ctx.Err() == nil {
 		g.changed.Wait()
 	}
-}
-
-func (g *gate) reopen() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.closed = false
-	g.changed.Broadcast()
 }

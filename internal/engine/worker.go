@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -12,46 +14,55 @@ type worker struct {
 	wake signal
 	// suspected is set when a job of this type waits to run alone.
 	suspected atomic.Bool
-	mark      watermark
+	// throttled is set if the latest claim met one of the type's limits.
+	throttled atomic.Bool
 
-	mu      sync.Mutex
-	queue   []*job
-	running map[*Run]struct{}
+	mu sync.Mutex
+	// Claimed jobs and messages wait apart and take turns, so that a flood of one cannot starve the other.
+	queue, messages []*job
+	messageNext     bool
+	running         map[*Run]struct{}
 	// spare is set while a goroutine is on its way to the queue.
 	spare bool
 	// held and heldBytes count the claimed jobs that are not yet committed.
 	held, heldBytes int
 	// hungry is set when the claimer has work to fetch and no room for it.
 	hungry bool
+	wanted int64 // the priority of that work
 
 	notices    []notice
 	subscribed bool
-	overdue    bool // a sweep would find a row
+	levels     [MaxPriority - MinPriority + 1]level
 }
 
 func newWorker(n *node, k *Kind) *worker {
 	return &worker{n: n, kind: k, wake: newSignal(), running: map[*Run]struct{}{}}
 }
 
-// start runs jobs that have entered the gate.
+// start runs jobs that have entered the gate. They have one priority.
 func (w *worker) start(jobs ...*job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	urgent := len(jobs) > 0 && len(w.queue) > 0 && jobs[0].priority > w.queue[len(w.queue)-1].priority
 	for _, j := range jobs {
-		j.worker = w
-		if j.claim != 0 {
-			w.held++
-			w.heldBytes += len(j.payload)
+		if j.worker = w; j.claim == 0 {
+			w.messages = append(w.messages, j)
+			continue
 		}
+		w.queue = append(w.queue, j)
+		w.held++
+		w.heldBytes += len(j.payload)
 	}
-	w.queue = append(w.queue, jobs...)
+	if urgent {
+		slices.SortStableFunc(w.queue, func(a, b *job) int { return cmp.Compare(b.priority, a.priority) })
+	}
 	w.recruit()
 }
 
 // recruit keeps one goroutine in reserve while jobs wait. Quick handlers are then served by a few
 // goroutines, and a handler that blocks delays no other.
 func (w *worker) recruit() {
-	if !w.spare && len(w.queue) > 0 && len(w.running) < w.kind.Concurrency {
+	if !w.spare && len(w.queue)+len(w.messages) > 0 && len(w.running) < w.kind.Concurrency {
 		w.spare = true
 		go func() {
 			for r := w.next(true); r != nil && r.call(); {
@@ -71,11 +82,15 @@ func (w *worker) next(wasSpare bool) *Run {
 		return nil
 	}
 	defer w.mu.Unlock()
-	if len(w.queue) == 0 || len(w.running) >= w.kind.Concurrency {
+	if len(w.queue)+len(w.messages) == 0 || len(w.running) >= w.kind.Concurrency {
 		return nil
 	}
-	r := w.n.newRun(w.queue[0])
-	w.queue[0], w.queue = nil, w.queue[1:]
+	from := &w.queue
+	if w.messageNext = !w.messageNext; len(w.queue) == 0 || w.messageNext && len(w.messages) > 0 && w.queue[0].priority <= 0 {
+		from = &w.messages
+	}
+	r := w.n.newRun((*from)[0])
+	(*from)[0], *from = nil, (*from)[1:]
 	w.running[r] = struct{}{}
 	w.recruit()
 	return r
@@ -98,16 +113,20 @@ func (w *worker) forget(j *job) {
 	defer w.mu.Unlock()
 	w.held--
 	w.heldBytes -= len(j.payload)
-	w.feed()
+	if w.feed(); w.kind.MaxRunning > 0 {
+		w.wake.send()
+	}
 }
 
 // dropQueue gives back the jobs that have not started.
-func (w *worker) dropQueue() {
+func (w *worker) dropQueue() { w.n.finish(w.takeQueue(), errShutdown) }
+
+func (w *worker) takeQueue() []*job {
 	w.mu.Lock()
-	jobs := w.queue
-	w.queue = nil
-	w.mu.Unlock()
-	w.n.finish(jobs, errShutdown)
+	defer w.mu.Unlock()
+	jobs := append(w.queue, w.messages...) //nolint:gocritic // both are given up
+	w.queue, w.messages = nil, nil
+	return jobs
 }
 
 // revokeAll ends every run at once.

@@ -7,7 +7,7 @@ CREATE TABLE {ns}.meta (
     version      integer NOT NULL,
     installation text    NOT NULL
 );
-INSERT INTO {ns}.meta VALUES (0, left(replace(gen_random_uuid()::text, '-', ''), 12));
+INSERT INTO {ns}.meta VALUES (1, left(replace(gen_random_uuid()::text, '-', ''), 12));
 
 -- Columns are ordered so that none needs padding.
 CREATE TABLE {ns}.jobs (
@@ -22,7 +22,9 @@ CREATE TABLE {ns}.jobs (
     key         text        COLLATE "C" NOT NULL,
     fingerprint bytea,
     payload     bytea,
-    origin      bytea,
+    original    bytea,
+    extras      bytea,
+    cause       text,
     result      bytea
 );
 CREATE INDEX jobs_listed ON {ns}.jobs (tenant, type, status, created_at);
@@ -34,14 +36,47 @@ CREATE TABLE {ns}.due (
     run_at      timestamptz NOT NULL,
     announce_at timestamptz,
     since       timestamptz,
+    place       bigint      NOT NULL,
+    line        uuid,
+    priority    integer     NOT NULL,
     attempt     integer     NOT NULL,
     spent       integer     NOT NULL,
     crashes     integer     NOT NULL,
     size        integer     NOT NULL,
     type        text        COLLATE "C" NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
-CREATE INDEX due_owned ON {ns}.due (owner, type, run_at);
+CREATE INDEX due_owned ON {ns}.due (owner, type, priority, run_at);
+CREATE INDEX due_lined ON {ns}.due (line, place) WHERE line IS NOT NULL;
 CREATE INDEX due_unannounced ON {ns}.due (announce_at) WHERE announce_at IS NOT NULL;
+
+CREATE TABLE {ns}.lines (
+    id   uuid   PRIMARY KEY,
+    last bigint NOT NULL
+) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
+
+CREATE TABLE {ns}.types (
+    name    text    PRIMARY KEY,
+    paused  boolean NOT NULL DEFAULT false,
+    next_at timestamptz
+);
+
+CREATE TABLE {ns}.schedules (
+    id      uuid        PRIMARY KEY,
+    last_at timestamptz NOT NULL
+);
+
+CREATE TABLE {ns}.counts (
+    at     timestamptz NOT NULL,
+    n      bigint      NOT NULL,
+    tenant text        COLLATE "C" NOT NULL,
+    type   text        COLLATE "C" NOT NULL,
+    metric text        COLLATE "C" NOT NULL,
+    cause  text        COLLATE "C" NOT NULL,
+    PRIMARY KEY (at, tenant, type, metric, cause)
+) WITH (fillfactor = 50);
+
+CREATE TABLE {ns}.count_log (LIKE {ns}.counts)
+    WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
 
 CREATE TABLE {ns}.failures (
     job     uuid        NOT NULL,
@@ -55,7 +90,8 @@ CREATE TABLE {ns}.failures (
 CREATE TABLE {ns}.outbox (
     seq             bigint      GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     created_at      timestamptz NOT NULL,
-    next_at         timestamptz NOT NULL,
+    next_at         timestamptz,
+    line            uuid,
     refusals        integer     NOT NULL DEFAULT 0,
     drop_unroutable boolean     NOT NULL,
     message_id      text        NOT NULL,
@@ -67,6 +103,7 @@ CREATE TABLE {ns}.outbox (
     error           text
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
 CREATE INDEX outbox_next ON {ns}.outbox ((refusals > 0), next_at, seq);
+CREATE INDEX outbox_lined ON {ns}.outbox (line, seq) WHERE line IS NOT NULL;
 
 CREATE TABLE {ns}.intake (
     seq     bigint      GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -4,7 +4,7 @@ CREATE TABLE {ns}_meta (
     version      INTEGER NOT NULL,
     installation TEXT    NOT NULL
 );
-INSERT INTO {ns}_meta VALUES (0, lower(hex(randomblob(6))));
+INSERT INTO {ns}_meta VALUES (1, lower(hex(randomblob(6))));
 
 CREATE TABLE {ns}_jobs (
     id          BLOB    NOT NULL UNIQUE,
@@ -17,9 +17,11 @@ CREATE TABLE {ns}_jobs (
     type        TEXT    NOT NULL,
     key         TEXT    NOT NULL,
     fingerprint BLOB,
+    cause       TEXT,
+    extras      BLOB,
     result      BLOB,
-    origin      BLOB,
-    payload     BLOB
+    payload     BLOB,
+    original    BLOB
 );
 CREATE INDEX {ns}_jobs_listed ON {ns}_jobs (tenant, type, status, created_at);
 
@@ -30,14 +32,46 @@ CREATE TABLE {ns}_due (
     run_at      INTEGER NOT NULL,
     announce_at INTEGER,
     since       INTEGER,
+    place       INTEGER NOT NULL,
+    line        BLOB,
+    priority    INTEGER NOT NULL,
     attempt     INTEGER NOT NULL,
     spent       INTEGER NOT NULL,
     crashes     INTEGER NOT NULL,
     size        INTEGER NOT NULL,
     type        TEXT    NOT NULL
 );
-CREATE INDEX {ns}_due_owned ON {ns}_due (owner, type, run_at);
+CREATE INDEX {ns}_due_owned ON {ns}_due (owner, type, priority, run_at);
+CREATE INDEX {ns}_due_lined ON {ns}_due (line, place) WHERE line IS NOT NULL;
 CREATE INDEX {ns}_due_unannounced ON {ns}_due (announce_at) WHERE announce_at IS NOT NULL;
+
+CREATE TABLE {ns}_lines (
+    id   BLOB    PRIMARY KEY,
+    last INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE {ns}_types (
+    name    TEXT    PRIMARY KEY,
+    paused  INTEGER NOT NULL DEFAULT 0,
+    next_at INTEGER
+) WITHOUT ROWID;
+
+CREATE TABLE {ns}_schedules (
+    id      BLOB    PRIMARY KEY,
+    last_at INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE {ns}_counts (
+    at     INTEGER NOT NULL,
+    tenant TEXT    NOT NULL,
+    type   TEXT    NOT NULL,
+    metric TEXT    NOT NULL,
+    cause  TEXT    NOT NULL,
+    n      INTEGER NOT NULL,
+    PRIMARY KEY (at, tenant, type, metric, cause)
+) WITHOUT ROWID;
+
+CREATE TABLE {ns}_count_log AS SELECT * FROM {ns}_counts;
 
 CREATE TABLE {ns}_failures (
     seq     INTEGER PRIMARY KEY,
@@ -52,7 +86,8 @@ CREATE INDEX {ns}_failures_job ON {ns}_failures (job);
 CREATE TABLE {ns}_outbox (
     seq             INTEGER PRIMARY KEY AUTOINCREMENT,
     created_at      INTEGER NOT NULL,
-    next_at         INTEGER NOT NULL,
+    next_at         INTEGER,
+    line            BLOB,
     refusals        INTEGER NOT NULL DEFAULT 0,
     drop_unroutable INTEGER NOT NULL,
     message_id      TEXT    NOT NULL,
@@ -64,6 +99,7 @@ CREATE TABLE {ns}_outbox (
     body            BLOB    NOT NULL
 );
 CREATE INDEX {ns}_outbox_next ON {ns}_outbox (refusals > 0, next_at);
+CREATE INDEX {ns}_outbox_lined ON {ns}_outbox (line) WHERE line IS NOT NULL;
 
 CREATE TABLE {ns}_intake (
     seq     INTEGER PRIMARY KEY AUTOINCREMENT,
