@@ -13,6 +13,7 @@ import (
 	lib "modernc.org/sqlite/lib"
 
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/sqltext"
 )
 
 // maxPrepared bounds the statements of one connection, since a handler may build its SQL.
@@ -36,7 +37,8 @@ type rawStmt interface {
 
 type prepared struct {
 	rawStmt
-	returnsRows bool
+	arguments                int
+	returnsRows, changesRows bool
 }
 
 // conn implements engine.Conn.
@@ -183,11 +185,17 @@ func (c *conn) runUsers(ctx context.Context, s *engine.Stmt) (err error) {
 	if err != nil {
 		return err
 	}
-	// After a query, SQLite's count of changes is still that of the write before it.
+	if len(args) != p.arguments {
+		return fmt.Errorf("the statement takes %d arguments and was given %d", p.arguments, len(args))
+	}
 	if s.Affected = 0; p.returnsRows {
 		return c.query(ctx, s.SQL, args, func(engine.Row) error { s.Affected++; return ctx.Err() })
 	}
-	s.Affected, err = c.exec(ctx, s.SQL, args)
+	// After any other statement, SQLite's count of changes is still that of the write before it.
+	changed, err := c.exec(ctx, s.SQL, args)
+	if p.changesRows {
+		s.Affected = changed
+	}
 	return err
 }
 
@@ -212,8 +220,10 @@ func (c *conn) prepare(query string) (prepared, error) {
 	if err != nil {
 		return prepared{}, err
 	}
-	c.prepared[query] = prepared{s.(rawStmt), len(columns) > 0}
-	return c.prepared[query], nil
+	p := prepared{rawStmt: s.(rawStmt), returnsRows: len(columns) > 0}
+	p.arguments, p.changesRows = sqltext.Outline(text)
+	c.prepared[query] = p
+	return p, nil
 }
 
 func (c *conn) exec(ctx context.Context, query string, args []sqldriver.NamedValue) (int64, error) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -42,6 +43,20 @@ func (v *Verdict) Error() string {
 
 func (v *Verdict) Unwrap() error { return v.Err }
 
+// verdictOf merges the verdicts in err's chain.
+func verdictOf(err error) (merged Verdict) {
+	for merged.Err = err; ; {
+		v, ok := errors.AsType[*Verdict](err)
+		if !ok {
+			return merged
+		}
+		merged.Permanent, merged.Delay = merged.Permanent || v.Permanent, max(merged.Delay, v.Delay)
+		if err = v.Err; err == nil && !merged.Permanent {
+			merged.Err = nil
+		}
+	}
+}
+
 // Permanent marks an error that no retry can mend.
 func Permanent(err error) error { return &Verdict{Err: err, Permanent: true} }
 
@@ -57,7 +72,7 @@ const maxErrorText = 4096
 
 // errorText makes any error fit to store. fmt contains an Error method that panics.
 func errorText(err error) string {
-	text := fmt.Sprint(err)
+	text := cmp.Or(fmt.Sprint(err), "an error with no text")
 	if len(text) > maxErrorText {
 		text = text[:maxErrorText] + "…"
 	}

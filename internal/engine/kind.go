@@ -76,11 +76,15 @@ func (e *Engine) amend(change func() error) error {
 	return change()
 }
 
+// forever stands for any longer duration, so that sums of a few cannot overflow.
+const forever = 50 * 365 * 24 * time.Hour
+
 func (k *Kind) withDefaults() *Kind {
 	k.MaxAttempts = cmp.Or(k.MaxAttempts, 20)
-	k.Backoff = cmp.Or(k.Backoff, time.Second)
-	k.Timeout = cmp.Or(k.Timeout, time.Minute)
-	k.Concurrency = cmp.Or(k.Concurrency, 512)
+	k.Backoff = min(cmp.Or(k.Backoff, time.Second), forever)
+	k.Timeout = min(cmp.Or(k.Timeout, time.Minute), forever)
+	k.RetryFor = min(k.RetryFor, forever)
+	k.Concurrency = min(cmp.Or(k.Concurrency, 512), 1<<30)
 	return k
 }
 

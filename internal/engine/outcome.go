@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -28,8 +27,8 @@ func (j *job) success() outcome {
 
 // failure is the outcome of a run that ended with err.
 func (j *job) failure(err error) outcome {
-	verdict := &Verdict{Err: err}
-	if errors.As(err, &verdict); verdict.Err == nil {
+	verdict := verdictOf(err)
+	if verdict.Err == nil {
 		return j.later(verdict.Delay)
 	}
 	o := outcome{

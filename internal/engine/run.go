@@ -121,11 +121,11 @@ func (n *node) judge(j *job, began time.Time, live bool, err error) outcome {
 	if _, ok := errors.AsType[*brokenError](err); ok {
 		fault = Lost
 	}
-	verdict, _ := errors.AsType[*Verdict](err)
+	verdict := verdictOf(err)
 	doubtful := fault == Down || fault.broken() || errors.Is(err, ErrTimeout) || errors.Is(err, ErrUnavailable)
 	switch {
 	case errors.Is(err, errNoTransaction), doubtful && n.health.outageSince(n.hard, began):
-	case verdict != nil && (verdict.Permanent || verdict.Err == nil):
+	case verdict.Permanent || verdict.Err == nil:
 		return j.failure(err)
 	case fault == Lost:
 		return j.crash(err)
