@@ -21,9 +21,9 @@ func TestMessageThatKillsItsProcessFailsAlone(t *testing.T) {
 		w := worker{Queue: queue, Poison: poison.ID, Beat: 100 * time.Millisecond}
 		p, deaths := s.startWorker(w), 0
 		testenv.Eventually(t, "every job to end", func() bool {
-			if !p.alive() {
-				if deaths++; p.exitCode() != -1 || deaths > maxDeaths {
-					t.Fatalf("death %d had exit code %d", deaths, p.exitCode())
+			if !p.Alive() {
+				if deaths++; p.Ending() != "signal: killed" || deaths > maxDeaths {
+					t.Fatalf("death %d: %s", deaths, p.Ending())
 				}
 				p = s.startWorker(w)
 			}
@@ -51,7 +51,7 @@ func TestKilledProcessIsTakenOver(t *testing.T) {
 		s.broker = ""
 		s.submit("credit", 0, jobs)
 		holder := s.startWorker(worker{Hang: true})
-		testenv.Eventually(t, "every job to begin", func() bool { return strings.Count(holder.log.String(), handlerBegan) == jobs })
+		testenv.Eventually(t, "every job to begin", func() bool { return strings.Count(holder.Output(), handlerBegan) == jobs })
 		heir := s.app()
 		onceward.Handle(heir, "credit", applyCredit)
 		s.run(heir)

@@ -133,3 +133,55 @@ func TestListOfNodesFailsOver(t *testing.T) {
 	s.wantSettled(3 * each)
 	equal(t, "distinct events", len(byMessageID(s.mq.takeAll(events))), 3*each)
 }
+
+// A cut can fall anywhere: in a claim, between a commit and its reply, or before an acknowledgement.
+func TestConnectionsCutAtRandom(t *testing.T) {
+	t.Parallel()
+	const operations, stored, cuts = 8000, 3000, 30
+	s := newSite(t, testenv.Postgres(t), testenv.AMQP(t))
+	random, queue, events := seeded(t), s.mq.queue(classic), s.mq.queue(classic)
+	s.submit("credit", 0, stored)
+	s.mq.send(queue, messages(stored, operations)...)
+	proxies := []*faultnet.Proxy{newProxy(t, s.database), newProxy(t, s.broker)}
+	s.database, s.broker = proxies[0].URL(), proxies[1].URL()
+	f := s.fleet(2, consumeCredits(queue)+publishCredits(events))
+	midRun := 0
+	for i := range cuts {
+		if s.awaitLedger(i*operations/cuts+random.IntN(operations/cuts)) < operations {
+			midRun++
+		}
+		proxies[random.IntN(len(proxies))].Cut()
+	}
+	t.Logf("%d of %d cuts fell mid-run", midRun, cuts)
+	s.awaitLedger(operations)
+	s.awaitNone("{ns}outbox")
+	f.drain(queue)
+	s.wantSettled(operations)
+	equal(t, "distinct events", len(byMessageID(s.mq.takeAll(events))), operations)
+	if midRun < cuts/3 {
+		t.Error("too few cuts fell mid-run to show anything")
+	}
+}
+
+func TestSIGTERMWithTheDatabaseSilent(t *testing.T) {
+	t.Parallel()
+	const operations = 500
+	s := newSite(t, testenv.Postgres(t), testenv.AMQP(t))
+	proxy, queue := newProxy(t, s.database), s.mq.queue(classic)
+	s.database = proxy.URL()
+	config := s.config(consumeCredits(queue))
+	srv := s.serve(config)
+	s.mq.send(queue, messages(0, 100)...)
+	s.awaitLedger(100)
+	proxy.Blackhole()
+	s.mq.send(queue, messages(100, operations)...)
+	began := time.Now()
+	srv.terminate()
+	t.Logf("exited %.1f s after SIGTERM", time.Since(began).Seconds())
+	proxy.Cut()
+	proxy.Restore()
+
+	s.serve(config)
+	s.awaitLedger(operations)
+	s.wantSettled(operations)
+}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -24,20 +25,19 @@ func TestOnOwnServers(t *testing.T) {
 	mq := testenv.OwnRabbitMQWith(t, servers.RabbitMQOptions{MutualTLS: true, Config: []string{fmt.Sprint("max_message_size = ", maxBody)}})
 	t.Run("TLS", func(t *testing.T) { testTLS(t, newSite(t, newDatabase(t, pg), mq.URL()), mq) })
 	t.Run("oversized event", func(t *testing.T) { testOversizedEvent(t, newSite(t, newDatabase(t, pg), mq.URL())) })
-	t.Run("one server each", func(t *testing.T) {
-		t.Run("memory alarm", func(t *testing.T) {
-			t.Parallel()
-			testMemoryAlarm(t, newSite(t, sqliteFile(t), mq.URL()), mq)
-		})
-		t.Run("PostgreSQL down for ten seconds", func(t *testing.T) {
-			t.Parallel()
-			s := newSite(t, newDatabase(t, pg), testenv.AMQP(t))
-			rideOutOutage(t, s, func() func() {
-				must(t, pg.Kill())
-				return func() { must(t, pg.Start(t.Context())); s.reconnect() }
-			})
+	// These two need one server each. With t.Parallel they would wait behind every other test.
+	var both sync.WaitGroup
+	both.Go(func() {
+		t.Run("memory alarm", func(t *testing.T) { testMemoryAlarm(t, newSite(t, sqliteFile(t), mq.URL()), mq) })
+	})
+	t.Run("PostgreSQL down for ten seconds", func(t *testing.T) {
+		s := newSite(t, newDatabase(t, pg), testenv.AMQP(t))
+		rideOutOutage(t, s, func() func() {
+			must(t, pg.Kill())
+			return func() { must(t, pg.Start(t.Context())); s.reconnect() }
 		})
 	})
+	both.Wait()
 	t.Run("broker wiped and PostgreSQL crashed", func(t *testing.T) {
 		testWipe(t, newSite(t, newDatabase(t, pg), mq.URL()), pg, mq)
 	})
@@ -68,7 +68,7 @@ func testTLS(t *testing.T, s *site, mq *servers.RabbitMQ) {
 
 	s.broker = mq.TLSURL() + "?" + url.Values{"cacertfile": {certs.CA}}.Encode()
 	anonymous := s.serve(s.config(handlers))
-	testenv.Eventually(t, "the refusal to be logged", func() bool { return strings.Contains(anonymous.log.String(), "cannot consume") })
+	testenv.Eventually(t, "the refusal to be logged", func() bool { return strings.Contains(anonymous.Output(), "cannot consume") })
 	anonymous.terminate()
 	s.wantLedger(0)
 
@@ -81,7 +81,7 @@ func testTLS(t *testing.T, s *site, mq *servers.RabbitMQ) {
 	for _, address := range []string{s.broker, s.database} {
 		u, err := url.Parse(address)
 		must(t, err)
-		if password, _ := u.User.Password(); strings.Contains(anonymous.log.String()+srv.log.String(), password) {
+		if password, _ := u.User.Password(); strings.Contains(anonymous.Output()+srv.Output(), password) {
 			t.Errorf("the log holds the password of the %s URL", u.Scheme)
 		}
 	}

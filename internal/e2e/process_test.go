@@ -1,26 +1,25 @@
 package e2e_test
 
 import (
-	"os/exec"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
+	"github.com/onceward/onceward/internal/child"
 	"github.com/onceward/onceward/internal/testenv"
 )
 
-// transcript keeps a program's output, and shows the end of it if the test fails.
+// transcript keeps the library's log, and shows the end of it if the test fails.
 type transcript struct {
 	mu   sync.Mutex
 	text strings.Builder
 }
 
-func newTranscript(t *testing.T, of string) *transcript {
+func newTranscript(t *testing.T) *transcript {
 	log := &transcript{}
 	t.Cleanup(func() {
 		if text := log.String(); t.Failed() && text != "" {
-			t.Logf("output of %s:\n%s", of, text[max(0, len(text)-3000):])
+			t.Logf("the library's log:\n%s", text[max(0, len(text)-3000):])
 		}
 	})
 	return log
@@ -38,62 +37,42 @@ func (l *transcript) String() string {
 	return l.text.String()
 }
 
-// dieWithParent, where the system has it, ends children even if the test binary is killed.
-var dieWithParent *syscall.SysProcAttr
-
 // process is a child that ends with its test.
 type process struct {
-	t     *testing.T
-	cmd   *exec.Cmd
-	log   *transcript
-	ended chan struct{}
+	*child.Process
+	t *testing.T
 }
 
-func start(t *testing.T, cmd *exec.Cmd) *process {
+func start(t *testing.T, command child.Command) *process {
 	t.Helper()
-	p := &process{t: t, cmd: cmd, log: newTranscript(t, "a child process"), ended: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = p.log, p.log, dieWithParent
-	must(t, cmd.Start())
-	go func() {
-		defer close(p.ended)
-		_ = cmd.Wait() // ProcessState has the outcome
-	}()
+	box, err := child.NewSandbox(child.Options{Name: "e2e"})
+	must(t, err)
+	t.Cleanup(func() { must(t, box.Close()) })
+	p, err := box.Start(command)
+	must(t, err)
 	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		<-p.ended
-		if strings.Contains(p.log.String(), "DATA RACE") {
-			t.Errorf("a child process has a data race:\n%s", p.log)
+		output := p.Output()
+		if strings.Contains(output, "DATA RACE") {
+			t.Error("a child process has a data race")
+		}
+		if t.Failed() {
+			t.Logf("process %d (%s):\n%s", p.PID(), p.Ending(), output)
 		}
 	})
-	return p
-}
-
-func (p *process) alive() bool {
-	select {
-	case <-p.ended:
-		return false
-	default:
-		return true
-	}
-}
-
-// exitCode waits for the process to end. It is -1 for one that a signal ended.
-func (p *process) exitCode() int {
-	p.t.Helper()
-	testenv.Eventually(p.t, "a process to end", func() bool { return !p.alive() })
-	return p.cmd.ProcessState.ExitCode()
+	return &process{p, t}
 }
 
 // kill sends SIGKILL, and fails the test if the process had ended by itself.
 func (p *process) kill() {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Kill())
-	<-p.ended
+	must(p.t, p.Kill())
+	equal(p.t, "ending", p.Ending(), "signal: killed")
 }
 
 // terminate sends SIGTERM, and checks that the process exits 0.
 func (p *process) terminate() {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
-	equal(p.t, "exit code after SIGTERM", p.exitCode(), 0)
+	must(p.t, p.Terminate())
+	testenv.Eventually(p.t, "an exit after SIGTERM", func() bool { return !p.Alive() })
+	equal(p.t, "ending after SIGTERM", p.Ending(), "exit status 0")
 }

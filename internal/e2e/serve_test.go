@@ -3,15 +3,16 @@ package e2e_test
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/onceward/onceward/internal/child"
 	"github.com/onceward/onceward/internal/testenv"
 )
 
@@ -60,24 +61,26 @@ type server struct {
 	url string
 }
 
-var client = &http.Client{Timeout: time.Minute}
+var (
+	client    = &http.Client{Timeout: time.Minute}
+	listening = regexp.MustCompile(`listening on (http://\S+)\n`)
+)
 
 // serve returns once the server answers.
 func (s *site) serve(config string, args ...string) *server {
 	s.t.Helper()
 	binary, err := builtBinary()
 	must(s.t, err)
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(s.t, err)
-	must(s.t, l.Close())
-	cmd := exec.Command(binary, append([]string{"serve", "--config", config, "--listen", l.Addr().String()}, args...)...)
-	cmd.Env = []string{} // the environment would override the file
-	srv := &server{process: start(s.t, cmd), url: "http://" + l.Addr().String()}
+	args = append([]string{"serve", "--config", config, "--listen", "127.0.0.1:0"}, args...)
+	srv := &server{process: start(s.t, child.Command{Program: binary, Args: args})}
 	testenv.Eventually(s.t, "serve to listen", func() bool {
-		if !srv.alive() {
-			s.t.Fatalf("serve exited with code %d", srv.exitCode())
+		if !srv.Alive() {
+			s.t.Fatalf("serve ended: %s", srv.Ending())
 		}
-		return strings.Contains(srv.log.String(), srv.url)
+		if found := listening.FindStringSubmatch(srv.Output()); found != nil {
+			srv.url = found[1]
+		}
+		return srv.url != ""
 	})
 	return srv
 }

@@ -54,7 +54,7 @@ func isPostgres(database string) bool { return strings.HasPrefix(database, "post
 
 func newSite(t *testing.T, database, broker string) *site {
 	t.Helper()
-	s := &site{t: t, database: database, broker: broker, namespace: "onceward", log: newTranscript(t, "the library")}
+	s := &site{t: t, database: database, broker: broker, namespace: "onceward", log: newTranscript(t)}
 	if isPostgres(database) {
 		db, err := sql.Open("pgx", database)
 		must(t, err)

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/child"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/rabbitmq"
 )
@@ -35,9 +35,7 @@ func (s *site) startWorker(w worker) *process {
 	must(s.t, err)
 	self, err := os.Executable()
 	must(s.t, err)
-	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), workerVariable+"="+string(spec))
-	return start(s.t, cmd)
+	return start(s.t, child.Command{Program: self, Env: []string{workerVariable + "=" + string(spec)}})
 }
 
 // workerMain runs until the process is killed.
