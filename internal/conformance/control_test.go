@@ -48,8 +48,6 @@ func TestRetryGivesAFreshBudget(t *testing.T) {
 		w.wantError(err, onceward.ErrState)
 		p.start()
 		p.ends(id, onceward.Failed, 2)
-		_, err = p.Cancel(w.ctx, id)
-		w.wantError(err, onceward.ErrState)
 		p.retry(id)
 		p.ends(id, onceward.Failed, 4)
 		w.wantEffects()

@@ -35,8 +35,8 @@ type process struct {
 	access
 	w   *world
 	log *journal
-	// stop ends the latest start, and waits for Run to return.
-	stop func()
+	// interrupt begins the shutdown of the latest start, and stop also waits for Run to return.
+	interrupt, stop func()
 }
 
 func (w *world) open(s ...settings) *process {
@@ -107,6 +107,7 @@ func (p *process) start(roles ...onceward.Role) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- p.Run(ctx, roles...) }()
+	p.interrupt = cancel
 	p.stop = sync.OnceFunc(func() {
 		cancel()
 		select {

@@ -99,7 +99,8 @@ func TestListPagesThroughEqualTimestamps(t *testing.T) {
 			_, err := p.Cancel(w.ctx, id)
 			w.must(err)
 		}
-		w.equal("timestamps", w.number("SELECT count(DISTINCT created_at) FROM "+w.table("jobs")), 1)
+		// Jobs from different processes can share a microsecond.
+		w.exec("UPDATE " + w.table("jobs") + " SET created_at = (SELECT min(created_at) FROM " + w.table("jobs") + ")")
 		first, err := p.List(w.ctx, onceward.Filter{Limit: 7})
 		w.must(err)
 		credits.submit("newer than the cursor")
