@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -116,8 +117,29 @@ func (e *Engine) Submit(ctx context.Context, subs []Submission) ([]Receipt, erro
 		return nil, err
 	}
 	jobs, receipts := e.prepareAll(ctx, subs)
-	if jobs == nil {
-		return receipts(), nil
+	// Groups commit side by side, so a key's repeats wait until its first has been stored.
+	var repeats []*job
+	if len(jobs) > 1 {
+		seen := make(map[ID]bool, len(jobs))
+		jobs = slices.DeleteFunc(jobs, func(j *job) bool {
+			repeat := seen[j.id]
+			if seen[j.id] = true; repeat {
+				repeats = append(repeats, j)
+			}
+			return repeat
+		})
+	}
+	for _, round := range [][]*job{jobs, repeats} {
+		if err := e.store(ctx, round); err != nil {
+			return nil, err
+		}
+	}
+	return receipts(), nil
+}
+
+func (e *Engine) store(ctx context.Context, jobs []*job) error {
+	if len(jobs) == 0 {
+		return nil
 	}
 	t := &ticket{ctx: ctx, done: make(chan struct{})}
 	t.left.Store(int64(len(jobs)))
@@ -127,9 +149,9 @@ func (e *Engine) Submit(ctx context.Context, subs []Submission) ([]Receipt, erro
 	e.submissions.add(jobs...)
 	select {
 	case <-t.done:
-		return receipts(), nil
+		return nil
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 }
 
