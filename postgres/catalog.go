@@ -46,7 +46,7 @@ const (
 	unpaused = `NOT EXISTS (SELECT FROM {ns}.types WHERE name = $4 AND paused)`
 	released = `crashes = crashes + $1::bigint, claim = 0,
 		owner = CASE WHEN crashes + $1::bigint >= $2::bigint THEN -1 ELSE 0 END,
-		priority = CASE WHEN crashes + $1::bigint >= $2::bigint THEN 0 ELSE priority END`
+		priority = CASE WHEN crashes + $1::bigint >= $2::bigint THEN least(crashes + $1 - $2, 1) ELSE priority END`
 	ranged = `SELECT id, created_at, coalesce(length(payload), 0) + coalesce(length(result), 0) AS size FROM {ns}.jobs j
 		WHERE tenant = $1::text AND type = $2::text AND status = $3::text
 			AND created_at >= $4::timestamptz AND created_at < $5::timestamptz

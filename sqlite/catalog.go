@@ -17,7 +17,7 @@ const (
 	claims   = `RETURNING id, run_at, attempt, spent, crashes, since, place`
 	unpaused = `NOT EXISTS (SELECT 1 FROM {ns}_types WHERE name = ?4 AND paused)`
 	released = `crashes = crashes + ?1, claim = 0, owner = CASE WHEN crashes + ?1 >= ?2 THEN -1 ELSE 0 END,
-		priority = CASE WHEN crashes + ?1 >= ?2 THEN 0 ELSE priority END`
+		priority = CASE WHEN crashes + ?1 >= ?2 THEN min(crashes + ?1 - ?2, 1) ELSE priority END`
 	ranged = `SELECT id, created_at, coalesce(length(payload), 0) + coalesce(length(result), 0) FROM {ns}_jobs j
 		WHERE tenant = ?1 AND type = ?2 AND status = ?3 AND created_at >= ?4 AND created_at < ?5
 			AND (?6 = '' OR cause = ?6 OR instr((SELECT error FROM {ns}_failures WHERE job = j.id ORDER BY seq DESC LIMIT 1), ?6))`

@@ -147,7 +147,7 @@ func (t *txn) schedule(jobs []*job, places lines) {
 		case j.joins(j.try) && inLine[i] > 1:
 			owners[i] = waiting
 		case j.try.crashes >= suspectAt:
-			owners[i], priorities[i] = suspect, 0
+			owners[i], priorities[i] = suspect, min(j.try.crashes-suspectAt, lone)
 		case j.priority == 0:
 			announced[i] = times[i]
 		}

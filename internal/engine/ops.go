@@ -104,7 +104,8 @@ const (
 	// OpClaims → owner, claim, once for each claim that is held.
 	OpClaims
 	// OpRelease gives up claims, skipping locked rows. It adds to their crashes, and a row that then has
-	// as many as the threshold becomes suspect, with priority 0: crashes, threshold, [owner, claim].
+	// as many as the threshold becomes suspect, with priority 0, or 1 if it has more:
+	// crashes, threshold, [owner, claim].
 	OpRelease
 	// OpReleaseNamed is OpRelease for particular rows, in no line, that other processes hold:
 	// crashes, threshold, process, [id, attempt, time].

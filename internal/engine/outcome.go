@@ -16,7 +16,8 @@ type outcome struct {
 
 const (
 	maxBackoff = time.Hour
-	// A job that was in flight at suspectAt crashes runs alone, and fails after loneCrashes more.
+	// A job that was in flight at suspectAt crashes runs among a few others. After one more it runs
+	// alone, and it fails after loneCrashes of those.
 	suspectAt   = 2
 	loneCrashes = 5
 )
@@ -78,7 +79,7 @@ func (j *job) abortion(reason string) outcome {
 // unfit gives the reason why a claimed job must not run again, if there is one.
 func (j *job) unfit() string {
 	switch {
-	case j.crashes >= suspectAt+loneCrashes:
+	case j.crashes > suspectAt+loneCrashes:
 		return fmt.Sprintf("the process or its connection died %d times while this job ran alone", loneCrashes)
 	case j.expiredAt(now()):
 		return fmt.Sprintf("the job did not succeed within %s of its first run", j.kind.RetryFor)

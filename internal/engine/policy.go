@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"sync"
 	"time"
 )
@@ -11,7 +12,10 @@ type policy struct {
 	mu sync.Mutex
 	// Decaying totals of the time in statements and the jobs that ran them.
 	took, jobs float64
-	roundTrip  time.Duration
+	// recent has the latest costs. Waits and noise only add to one, so the least is the work itself.
+	recent    [16]time.Duration
+	samples   int
+	roundTrip time.Duration
 	// Until when groups take turns, and set savepoints.
 	contendedUntil, guardedUntil time.Time
 	plans                        int
@@ -67,16 +71,16 @@ func (p *policy) cost() time.Duration {
 func (p *policy) shape(at time.Time) (size int, wide bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch cost := p.cost(); {
+	cost, contended := p.cost(), at.Before(p.contendedUntil)
+	switch cheap := slices.Min(p.recent[:min(max(p.samples, 1), len(p.recent))]) <= costly; {
 	case p.jobs == 0:
 		return firstGroup, false
-	case cost <= costly:
-		return min(maxGroup, int(max(groupTime, 10*p.roundTrip)/max(cost, 1))), false
-	case at.Before(p.contendedUntil):
+	case contended && !cheap:
 		return 1, true
-	default:
-		return max(1, int(groupTime/cost)), true
+	case contended:
+		cost = min(cost, costly)
 	}
+	return min(maxGroup, max(1, int(max(groupTime, 10*p.roundTrip)/max(cost, 1)))), cost > costly
 }
 
 // plan describes the transaction for a group of size jobs. crowded says that no more jobs can wait
@@ -86,8 +90,7 @@ func (p *policy) plan(at time.Time, size int, timeout time.Duration, crowded boo
 	defer p.mu.Unlock()
 	p.plans++
 	contended := at.Before(p.contendedUntil)
-	// Waits for locks would pass for cost, so a lone job is not measured while there are any.
-	pl := plan{hurried: size <= 4 && p.jobs > 0 && p.plans%8 != 0 || size == 1 && contended}
+	pl := plan{hurried: size <= 4 && p.jobs > 0 && p.plans%8 != 0}
 	if size == 1 {
 		pl.mode = Mode{LockWait: loneLockWait, StatementLimit: timeout, IdleLimit: idleLimit}
 		if crowded {
@@ -121,6 +124,8 @@ func (p *policy) learn(at time.Time, s sample) {
 		const decay = 0.8
 		took := max(s.took-time.Duration(s.trips)*p.roundTrip, s.took/4)
 		p.took, p.jobs = p.took*decay+float64(took), p.jobs*decay+float64(s.jobs)
+		p.recent[p.samples%len(p.recent)] = took / time.Duration(s.jobs)
+		p.samples++
 	}
 }
 
@@ -143,4 +148,5 @@ func (p *policy) overran() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.took, p.jobs = float64(groupTime), 1
+	p.recent[0], p.samples = groupTime, 1
 }

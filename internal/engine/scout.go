@@ -73,7 +73,7 @@ func (ps *peeks) add(typ string, at Instant, delay time.Duration) {
 		}
 		*ps = append(*ps, p)
 	}
-	*ps = append(*ps, peek{typ, suspect, 0, at})
+	*ps = append(*ps, peek{typ, suspect, few, at}, peek{typ, suspect, lone, at})
 }
 
 // stmts reports each range that holds a row, with the time of its oldest.

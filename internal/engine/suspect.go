@@ -16,9 +16,16 @@ const (
 	ordinaryTurn  = 200 * time.Millisecond
 )
 
-// runSuspects runs jobs that were in flight at repeated crashes, each with nothing else in the
-// process, so that the next crash has one possible cause. Where patience runs out, a suspect has
-// ordinary jobs for company but never another suspect. Whichever of them is guilty then becomes a
+// A suspect row's priority says how much company its job can have. Most are innocent, and the first
+// step clears those without running them one by one.
+const (
+	few, lone int64 = 0, 1
+	maxFew          = 32
+)
+
+// runSuspects runs jobs that were in flight at repeated crashes, with nothing else in the
+// process, so that in the end a crash has one possible cause. Where patience runs out, a suspect has
+// ordinary jobs for company but no other suspects. Whichever of them is guilty then becomes a
 // suspect itself, long before an innocent one could be failed.
 func (n *node) runSuspects() (more bool, err error) {
 	draining, cancel := context.WithTimeout(n.ctx, drainPatience)
@@ -39,21 +46,30 @@ func (n *node) runSuspects() (more bool, err error) {
 }
 
 func (w *worker) runSuspect() error {
-	jobs, err := w.claimDue(peek{owner: suspect, until: now()}, dawn, 1, 1)
+	jobs, err := w.claimDue(peek{owner: suspect, priority: few, until: now()}, dawn, min(maxFew, w.kind.Concurrency), maxHeldBytes)
+	if jobs == nil && err == nil {
+		jobs, err = w.claimDue(peek{owner: suspect, priority: lone, until: now()}, dawn, 1, 1)
+	}
 	if jobs == nil {
 		return err
 	}
 	w.suspected.Store(true)
-	finished := newSignal()
-	jobs[0].finished = finished
+	finished := make(signal, len(jobs))
+	for _, j := range jobs {
+		j.finished = finished
+	}
 	w.launch(jobs)
-	alone, cancel := context.WithTimeout(w.n.ctx, lonePatience)
-	defer cancel()
-	select {
-	case <-finished:
-	case <-alone.Done():
-		w.n.gate.setClosed(false)
-		finished.wait(w.n.ctx)
+	patience := time.NewTimer(lonePatience)
+	defer patience.Stop()
+	for left := cap(finished); left > 0; {
+		select {
+		case <-finished:
+			left--
+		case <-patience.C:
+			w.n.gate.setClosed(false)
+		case <-w.n.ctx.Done():
+			return nil
+		}
 	}
 	return nil
 }
