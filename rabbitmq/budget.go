@@ -9,6 +9,9 @@ const (
 	minPrefetch   = 2
 	firstPrefetch = 8
 	maxPrefetch   = 2048
+	// orderedPrefetch never changes: subscribing again would pass the turn to another consumer, which
+	// would take later messages while this one still holds earlier ones.
+	orderedPrefetch = 512
 )
 
 // budget counts the bytes that were handed over and are not yet settled, whichever connection or
@@ -66,10 +69,21 @@ func (b *budget) await(limit int, giveUp <-chan struct{}) {
 // half of maxHeld and tolerates a wide band around that, since a change means subscribing again.
 type sizer struct {
 	prefetch     int
+	fixed        bool
 	count, bytes int
 }
 
+func newSizer(ordered bool) sizer {
+	if ordered {
+		return sizer{prefetch: orderedPrefetch, fixed: true}
+	}
+	return sizer{prefetch: firstPrefetch}
+}
+
 func (s *sizer) observe(size int) {
+	if s.fixed {
+		return
+	}
 	s.count++
 	s.bytes += size
 	overflowed := s.bytes > maxHeld

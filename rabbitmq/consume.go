@@ -32,7 +32,7 @@ func (b *Broker) Consume(ctx context.Context, sub engine.Subscription) {
 	c := &consumer{
 		sub:     sub,
 		cluster: b.cluster,
-		sizer:   sizer{prefetch: firstPrefetch},
+		sizer:   newSizer(sub.Ordered),
 		outage:  outage{log: b.log.With("queue", sub.Queue)},
 	}
 	defer c.held.awaitEmpty()
@@ -88,7 +88,7 @@ func (c *consumer) open(ctx context.Context, conn *connection) (*session, error)
 	defer cancel()
 	defer context.AfterFunc(ctx, conn.sock.drop)()
 
-	ch, err := ensureQueue(conn.amqp, c.sub.Queue)
+	ch, err := ensureQueue(conn.amqp, c.sub.Queue, c.sub.Ordered)
 	if err != nil {
 		return nil, fmt.Errorf("declare the queue: %w", err)
 	}
@@ -114,7 +114,7 @@ func checkNames(sub engine.Subscription) error {
 
 // ensureQueue returns a channel, having declared the queue only if it is missing: declaring an
 // existing one with other arguments fails.
-func ensureQueue(conn *amqp.Connection, queue string) (*amqp.Channel, error) {
+func ensureQueue(conn *amqp.Connection, queue string, ordered bool) (*amqp.Channel, error) {
 	ch, err := conn.Channel()
 	if err != nil {
 		return nil, err
@@ -126,10 +126,11 @@ func ensureQueue(conn *amqp.Connection, queue string) (*amqp.Channel, error) {
 	if ch, err = conn.Channel(); err != nil {
 		return nil, err
 	}
-	_, err = ch.QueueDeclare(queue, true, false, false, false, amqp.Table{
-		amqp.QueueTypeArg:  amqp.QueueTypeQuorum,
-		"x-delivery-limit": int32(deliveryLimit),
-	})
+	args := amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum, "x-delivery-limit": int32(deliveryLimit)}
+	if ordered {
+		args[amqp.SingleActiveConsumerArg] = true
+	}
+	_, err = ch.QueueDeclare(queue, true, false, false, false, args)
 	return ch, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"strconv"
 	"strings"
 	"sync"
@@ -44,12 +45,18 @@ func within(t testing.TB, what string, step func()) {
 }
 
 func eachQueueType(t *testing.T, test func(t *testing.T, p *peer, queue string)) {
+	eachQueueWith(t, nil, test)
+}
+
+func eachQueueWith(t *testing.T, extra amqp.Table, test func(t *testing.T, p *peer, queue string)) {
 	t.Parallel()
 	for _, kind := range []string{amqp.QueueTypeClassic, amqp.QueueTypeQuorum} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			p := newPeer(t, testenv.AMQP(t))
-			test(t, p, p.queue(amqp.Table{amqp.QueueTypeArg: kind}))
+			args := amqp.Table{amqp.QueueTypeArg: kind}
+			maps.Copy(args, extra)
+			test(t, p, p.queue(args))
 		})
 	}
 }
@@ -238,6 +245,10 @@ type parcel struct {
 }
 
 func (c *client) consume(queue string, bindings ...engine.Binding) *inbox {
+	return c.subscribe(engine.Subscription{Queue: queue, Bindings: bindings})
+}
+
+func (c *client) subscribe(sub engine.Subscription) *inbox {
 	ctx, cancel := context.WithCancel(context.Background())
 	in := &inbox{
 		t: c.t, cancel: cancel, done: make(chan struct{}),
@@ -245,9 +256,8 @@ func (c *client) consume(queue string, bindings ...engine.Binding) *inbox {
 	}
 	go func() {
 		defer close(in.done)
-		c.Consume(ctx, engine.Subscription{
-			Queue: queue, Bindings: bindings, Ready: in.ready, Live: in.setLive, Deliver: in.deliver,
-		})
+		sub.Ready, sub.Live, sub.Deliver = in.ready, in.setLive, in.deliver
+		c.Consume(ctx, sub)
 	}()
 	c.t.Cleanup(in.stop)
 	return in

@@ -29,7 +29,8 @@ type session struct {
 	ch     *amqp.Channel
 	closed chan *amqp.Error
 	acks   *acker
-	tasks  sync.WaitGroup
+	// tasks end before the connection closes, and discarding after.
+	tasks, discarding sync.WaitGroup
 
 	feed feed
 	// next brings the feed that replaces this one, or is closed if there is none. It is nil unless
@@ -84,7 +85,7 @@ func (s *session) run(ctx context.Context) error {
 	s.sub.Live(false)
 	stopping := ctx.Err() != nil
 	if stopping {
-		s.tasks.Go(s.unsubscribe)
+		s.stopFeed()
 		s.held.awaitEmpty()
 	}
 
@@ -96,6 +97,7 @@ func (s *session) run(ctx context.Context) error {
 		s.awaitAcksApplied()
 	}
 	s.conn.close()
+	s.discarding.Wait()
 	return err
 }
 
@@ -173,6 +175,16 @@ func (s *session) nextFeed(ctx context.Context) error {
 		return fmt.Errorf("the subscription ended: %w", closeReason(s.closed))
 	}
 	return errCancelled
+}
+
+// stopFeed ends the handing over. An ordered subscription stays subscribed until its connection
+// closes, which passes the turn on and returns its messages in one step.
+func (s *session) stopFeed() {
+	if s.sub.Ordered {
+		s.discarding.Go(func() { discard(s.feed.deliveries) })
+	} else {
+		s.tasks.Go(s.unsubscribe)
+	}
 }
 
 // unsubscribe stops the last acknowledgements from drawing more messages. Those already on their
