@@ -10,6 +10,9 @@ import (
 	cron "github.com/netresearch/go-cron"
 )
 
+// As in crontab, a day that meets either of two restricted day fields ticks.
+var parser = cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
+
 // Parse returns a function that gives the first tick after a time, or the zero time if there is none.
 // It takes either a cron expression, with an optional zone, or an interval.
 func Parse(expression, zone string, every time.Duration) (func(time.Time) time.Time, error) {
@@ -30,7 +33,7 @@ func Parse(expression, zone string, every time.Duration) (func(time.Time) time.T
 	if err != nil {
 		return nil, err
 	}
-	parsed, err := cron.ParseStandard(expression)
+	parsed, err := parser.Parse(strings.TrimSpace(expression))
 	if err != nil {
 		return nil, fmt.Errorf("the cron expression %q: %w", expression, err)
 	}
@@ -58,11 +61,20 @@ func offset(t time.Time) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
+// bounds is ZoneBounds with an end that lies after t. Past a zone's listed changes, ZoneBounds ends
+// each year after 365 days, which is a day early in a leap year.
+func bounds(t time.Time) (start, end time.Time) {
+	if start, end = t.ZoneBounds(); !end.IsZero() && !end.After(t) {
+		end = end.Add(24 * time.Hour)
+	}
+	return start, end
+}
+
 func (c clock) next(after time.Time) time.Time {
 	const everyHour = 1<<24 - 1
 	byTheHour := c.spec.Hour&everyHour == everyHour
 	for stretch := after.In(c.zone); ; {
-		start, end := stretch.ZoneBounds()
+		start, end := bounds(stretch)
 		shift := offset(stretch)
 		if repeated := offset(start.Add(-time.Second)) - shift; !start.IsZero() && repeated > 0 && !byTheHour {
 			if seen := start.Add(repeated - time.Second); after.Before(seen) {
