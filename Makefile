@@ -6,7 +6,7 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -n
 # Runs a command in every module, and fails at the end if any run failed.
 in_each_module = status=0; for module in $(MODULES); do (cd "$$module" && $(1)) || status=1; done; exit $$status
 
-.PHONY: test test-short lint vet linter
+.PHONY: bench test test-short lint vet linter
 
 # Everything under the race detector, against private PostgreSQL and RabbitMQ servers.
 test:
@@ -28,3 +28,7 @@ vet:
 linter:
 	@"$(TOOLS)/golangci-lint" version 2>/dev/null | grep -qF '$(LINT_VERSION:v%=%) ' || \
 		GOBIN="$(TOOLS)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+# Onceward against its peers, on private servers. See bench/README.md for ARGS.
+bench:
+	cd bench && go run . $(value ARGS)
