@@ -100,6 +100,12 @@ func freePort() (int, error) {
 	return 0, fmt.Errorf("find a free loopback port: %w", err)
 }
 
+// FreeAddress returns a loopback address for a server that is killed and started again.
+func FreeAddress() (string, error) {
+	port, err := freePort()
+	return address(port), err
+}
+
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
 
 // poll calls check until it succeeds, ctx ends or startTimeout passes.

@@ -1,0 +1,90 @@
+package lab
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/evidence"
+	"github.com/onceward/onceward/internal/lab/worker"
+)
+
+const (
+	randomKillsName = "random-kills"
+	opsPerKill      = 1000
+)
+
+var processes = []Scenario{{
+	Name: "frozen", Title: "A frozen process wakes after its job was taken over", Quick: true, queues: withAndWithout,
+	story: "A worker has claimed a job and run its handler when it gets SIGSTOP. Another takes the job over and completes it. " +
+		"The first wakes and tries to commit, and the fence must turn it away.",
+	script: func(s *stage) {
+		if s.database == onSQLite {
+			s.Note("The worker is frozen outside a transaction. Inside one it would hold the file's only write lock, " +
+				"and no other process could write until it woke or died.")
+		}
+		freeze(s, engine.BeforeFence)
+	},
+}, {
+	Name: "frozen-in-transaction", Title: "A process freezes with its transaction open", databases: postgresOnly, queues: anyQueue,
+	story: "As frozen, but the worker holds the job's lock and has made its writes. PostgreSQL must end the idle transaction, " +
+		"so that another process can take over.",
+	script: func(s *stage) { freeze(s, engine.BeforeCommit) },
+}, {
+	Name: randomKillsName, Title: "SIGKILL at random moments, under load", Quick: true, queues: anyQueue,
+	story: "Two plain `onceward serve` processes share the work. Each trial sends 1,000 new operations and 50 repeats, a fifth over HTTP and the rest " +
+		"as messages (with no broker, all over HTTP). One process is killed at a seeded point of that burst, and replaced.",
+	script: randomKills,
+}}
+
+func freeze(s *stage, at engine.Point) {
+	a, o := s.start("A", hold(at)), s.newOp()
+	s.submit(o)
+	a.reach(worker.Held)
+	s.fault("SIGSTOP to A", func() { s.must(a.Freeze()) })
+	b := s.start("B")
+	s.awaitStatus(o, "completed")
+	s.repair("SIGCONT to A", func() { s.must(a.Thaw()) })
+	a.release()
+	evidence.Equal(s.Recorder, "A wins the job on waking", false, a.reach(engine.AfterCommit).Won)
+	evidence.Equal(s.Recorder, "result, the pid that ran the job", fmt.Sprint(b.PID()), ask[string](s, "SELECT result FROM {jobs}"))
+	s.drain(func() { s.start("C") })
+	s.judge(expected{})
+}
+
+func randomKills(s *stage) {
+	fleet := s.newFleet()
+	victim, told := 0, time.Now()
+	for trial := 1; trial <= s.kills; trial++ {
+		// The other process often lives long enough to take over a dead one's claims.
+		if s.rand.IntN(40) == 0 {
+			victim = 1 - victim
+		}
+		ops := s.traffic.batch(opsPerKill)
+		moment := s.traffic.sent() + s.rand.IntN(len(ops)*9/10)
+		burst := s.burst(ops)
+		s.await("the burst is under way", func() bool { return s.traffic.sent() > moment || burst.over() })
+		s.pause(time.Duration(s.rand.Int64N(int64(10 * time.Millisecond))))
+		fleet.kill(victim)
+		fleet.start(victim)
+		s.finish(burst)
+		s.keepUp()
+		if time.Since(told) > 15*time.Second {
+			s.progress.Say(fmt.Sprintf("%s %s: %d of %d kills", s.Name, s.database, trial, s.kills))
+			told = time.Now()
+		}
+	}
+	s.drain(func() { fleet.start(victim) })
+	s.Count(countOperations, len(s.traffic.issued))
+	s.Count("messages confirmed, repeats included", int(s.traffic.published.Load()))
+	s.Count("HTTP submissions answered, repeats included", int(s.traffic.submitted.Load()))
+	s.judge(expected{})
+}
+
+// keepUp bounds the backlog, so that the kills are spread over all of the operations.
+func (s *stage) keepUp() {
+	s.await("the backlog shrinks", func() bool {
+		ready, _ := s.queued()
+		return ready+ask[int](s, "SELECT count(*) FROM {due} WHERE owner <= 0") < opsPerKill
+	})
+}
