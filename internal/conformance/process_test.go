@@ -46,8 +46,8 @@ func (w *world) open(s ...settings) *process {
 	return p
 }
 
-func (w *world) tryOpen(s settings) (p *process, err error) {
-	p = &process{w: w, log: &journal{}}
+func (w *world) tryOpen(s settings) (_ *process, err error) {
+	p := &process{w: w, log: &journal{}}
 	w.Cleanup(func() {
 		if log := p.log.String(); w.Failed() && log != "" {
 			w.Logf("a process logged:\n%.3000s", log)
@@ -71,7 +71,7 @@ func (w *world) connect(s settings) (access, error) {
 	}
 	switch w.backend {
 	case onSQLite:
-		store, err := sqlite.Open(address, sqlite.Namespace(namespace))
+		store, err := sqlite.Open(w.address, sqlite.Namespace(namespace))
 		if err != nil {
 			return access{}, err
 		}

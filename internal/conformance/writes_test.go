@@ -3,6 +3,7 @@ package conformance_test
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -202,5 +203,18 @@ func TestAHandlerMayBuildItsSQL(t *testing.T) {
 		p.start()
 		p.completes(credits.submit("a"), credits.submit("b"))
 		w.equal("balance", w.balance(1), 2*statements)
+	})
+}
+
+type fragileDocument struct{ amount *int }
+
+func (d fragileDocument) MarshalJSON() ([]byte, error) { return json.Marshal(*d.amount) }
+
+func TestAnArgumentThatPanicsFailsOnlyItsJob(t *testing.T) {
+	eachPostgres(t, func(w *world) {
+		w.open().play(map[string]scenario{
+			"fragile": {statement("SELECT $1::jsonb", fragileDocument{}), "panic"},
+			"sound":   {handler: statement("SELECT $1::jsonb", fragileDocument{new(1)})},
+		})
 	})
 }
