@@ -147,7 +147,7 @@ func (c *conn) queue(session *session, i int, s *engine.Stmt, cmds commands) err
 		return nil
 	case engine.OpUser:
 		description := session.known[s.SQL]
-		if err := session.builder.Build(c.pgx.TypeMap(), description, s.Args); err != nil {
+		if err := engine.Contain(func() error { return session.builder.Build(c.pgx.TypeMap(), description, s.Args) }); err != nil {
 			return &argumentError{err.Error()}
 		}
 		if values, formats = session.builder.ParamValues, session.builder.ParamFormats; description != nil {

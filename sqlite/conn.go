@@ -173,10 +173,14 @@ func (c *conn) runOwn(ctx context.Context, s *engine.Stmt) (err error) {
 	return err
 }
 
-func (c *conn) runUsers(ctx context.Context, s *engine.Stmt) (err error) {
+func (c *conn) runUsers(ctx context.Context, s *engine.Stmt) error {
 	args := make([]sqldriver.NamedValue, len(s.Args))
 	for i, arg := range s.Args {
-		if args[i].Value, err = sqldriver.DefaultParameterConverter.ConvertValue(arg); err != nil {
+		err := engine.Contain(func() (err error) {
+			args[i].Value, err = sqldriver.DefaultParameterConverter.ConvertValue(arg)
+			return err
+		})
+		if err != nil {
 			return fmt.Errorf("argument %d: %w", i+1, err)
 		}
 		args[i].Ordinal = i + 1

@@ -82,15 +82,29 @@ func (c *cloner) clone(v reflect.Value, depth int) reflect.Value {
 			out.SetMapIndex(key, c.clone(value, depth+1))
 		}
 	case reflect.Struct:
-		// Amounts are often kept in a big.Int, whose digits are unexported and changed in place.
-		if n, ok := out.Addr().Interface().(*big.Int); ok {
-			*n = *new(big.Int).Set(n)
-		}
-		for i := range v.NumField() {
-			if field := out.Field(i); field.CanSet() {
-				field.Set(c.clone(v.Field(i), depth+1))
-			}
-		}
+		c.detach(out, depth)
 	}
 	return out
+}
+
+// detach replaces what an addressable struct shares with copies.
+func (c *cloner) detach(v reflect.Value, depth int) {
+	if v.CanSet() {
+		// Amounts are often kept in these, whose digits are unexported and changed in place.
+		switch n := v.Addr().Interface().(type) {
+		case *big.Int:
+			*n = *new(big.Int).Set(n)
+		case *big.Rat:
+			*n = *new(big.Rat).Set(n)
+		case *big.Float:
+			*n = *new(big.Float).Copy(n)
+		}
+	}
+	for i := range v.NumField() {
+		if field := v.Field(i); field.CanSet() {
+			field.Set(c.clone(field, depth+1))
+		} else if v.Type().Field(i).Anonymous && field.Kind() == reflect.Struct {
+			c.detach(field, depth+1)
+		}
+	}
 }

@@ -68,7 +68,7 @@ func compareBodies(ctx context.Context, db Runner, jobs []*job) error {
 }
 
 func (j *job) matches(stored []byte) bool {
-	if j.reread != nil && contain(func() (err error) { stored, err = j.reread(stored); return err }) != nil {
+	if j.reread != nil && Contain(func() (err error) { stored, err = j.reread(stored); return err }) != nil {
 		return false
 	}
 	return bytes.Equal(jsondoc.Fingerprint(stored, j.kind.Compare), j.fingerprint)

@@ -79,8 +79,8 @@ func errorText(err error) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 }
 
-// contain calls the user's code, and returns its panic as an error.
-func contain(f func() error) (err error) {
+// Contain calls the user's code, and returns its panic as an error.
+func Contain(f func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)

@@ -102,7 +102,7 @@ func (k *Kind) validate(payload []byte) error {
 	if k.Validate == nil {
 		return nil
 	}
-	if err := contain(func() error { return k.Validate(payload) }); err != nil {
+	if err := Contain(func() error { return k.Validate(payload) }); err != nil {
 		return fmt.Errorf("%w: %w", ErrRejected, err)
 	}
 	return nil

@@ -66,7 +66,7 @@ func (in *inlet) route(m *Message) []routed {
 		return in.sources.route(m)
 	}
 	var r routed
-	r.err = contain(func() (err error) { r.Route, err = in.router(m); return err })
+	r.err = Contain(func() (err error) { r.Route, err = in.router(m); return err })
 	if errors.Is(r.err, ErrIgnore) {
 		return nil
 	}
