@@ -32,7 +32,7 @@ func TestJobTravelsByNotification(t *testing.T) {
 		})
 		onceward.Handle(worker, "credit", applyCredit)
 		stop := s.run(worker, onceward.Work)
-		s.mq.awaitConsumers(s.noticeQueue("credit"), 1)
+		s.mq.awaitConsumers(s.creditNotices(), 1)
 
 		credits, jobs := onceward.Declare[credit](s.app(), "credit"), 0
 		completeOne := func() {
@@ -56,7 +56,7 @@ func TestJobTravelsByNotification(t *testing.T) {
 func TestStaleNotificationOnlyAddsToDuplicates(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		s.submit("credit", 0, 2)
-		queue := s.noticeQueue("credit")
+		queue := s.creditNotices()
 		s.mq.declare(queue, quorum)
 		stopDispatcher := s.run(s.app(), onceward.Dispatch)
 		notices := s.mq.take(queue, 2)
@@ -127,7 +127,7 @@ func TestTwoNamespacesShareADatabaseAndABroker(t *testing.T) {
 				return nil
 			})
 			s.run(app)
-			s.mq.awaitConsumers(s.noticeQueue("credit"), 1)
+			s.mq.awaitConsumers(s.creditNotices(), 1)
 		}
 		for _, s := range sites {
 			s.submit("credit", 0, jobs)
@@ -148,7 +148,7 @@ func TestDeletedQueuesComeBack(t *testing.T) {
 		onceward.Handle(app, "credit", applyCredit).
 			Consume(onceward.Source{Queue: queue, Bindings: []onceward.Binding{{Exchange: exchange, RoutingKey: "paid"}}})
 		s.run(app)
-		notices := s.noticeQueue("credit")
+		notices := s.creditNotices()
 		s.mq.awaitConsumers(queue, 1)
 		s.mq.awaitConsumers(notices, 1)
 		s.mq.publish(exchange, "paid", messages(0, 100)...)

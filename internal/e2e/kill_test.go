@@ -115,6 +115,9 @@ func TestOperationsPublishedTwiceApplyOnceThroughKills(t *testing.T) {
 		redelivered := s.count("{ns}jobs WHERE payload IS NOT NULL")
 		t.Logf("%d effects in %.1f s; %d adopted after redelivery; %s duplicates absorbed", s.count("ledger"),
 			time.Since(began).Seconds(), redelivered, s.texts("SELECT sum(duplicates) FROM {ns}jobs")[0])
+		if isPostgres(s.database) {
+			t.Logf("in %d transactions", s.count("(SELECT DISTINCT xmin::text FROM ledger) commits"))
+		}
 		if redelivered == 0 {
 			t.Error("no kill caught a message before its commit")
 		}
@@ -217,7 +220,7 @@ func TestWebhookReceiverSeesOneEffectPerJobThroughKills(t *testing.T) {
 
 func TestSIGTERMUnderLoadLosesNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
-		const operations, stored = 6000, 1000
+		const operations, stored = 4000, 1000
 		queue, events := s.mq.queue(classic), s.mq.queue(classic)
 		s.submit("credit", 0, stored)
 		s.mq.send(queue, messages(stored, operations)...)

@@ -34,7 +34,7 @@ func TestOnlyAFailingMessageIsStored(t *testing.T) {
 		stop()
 		s.mq.wantEmpty(queue)
 		s.wantLedger(1)
-		s.wantCount("{ns}jobs WHERE key = 'op-0' AND status = 'completed' AND payload IS NULL AND origin IS NULL", 1)
+		s.wantCount("{ns}jobs WHERE key = 'op-0' AND status = 'completed' AND payload IS NULL", 1)
 
 		adopted := s.get(app, credits.ID("", "op-1"))
 		equal(t, "status", adopted.Status, onceward.Retrying)

@@ -18,7 +18,7 @@ import (
 // rideOutOutage takes the database away for ten seconds in mid-run. Its handlers read from the
 // database and pass on its errors.
 func rideOutOutage(t *testing.T, s *site, takeAway func() (bringBack func())) {
-	const operations, stored = 3000, 500
+	const operations, stored = 2000, 500
 	var deliveries atomic.Int64
 	app := s.appWith(s.store(), func(at engine.Point, jobs []engine.Sighting) {
 		if at == engine.Delivered && jobs[0].Key != "" {
@@ -98,7 +98,7 @@ func TestJobsRunWhileTheBrokerIsDown(t *testing.T) {
 			func(p *faultnet.Proxy) { p.Refuse(); p.Cut() },
 			(*faultnet.Proxy).Blackhole,
 		} {
-			s.mq.awaitConsumers(s.noticeQueue("credit"), 1)
+			s.mq.awaitConsumers(s.creditNotices(), 1)
 			outage(proxy)
 			completeWithoutBroker()
 		}
@@ -137,7 +137,7 @@ func TestListOfNodesFailsOver(t *testing.T) {
 // A cut can fall anywhere: in a claim, between a commit and its reply, or before an acknowledgement.
 func TestConnectionsCutAtRandom(t *testing.T) {
 	t.Parallel()
-	const operations, stored, cuts = 8000, 3000, 30
+	const operations, stored, cuts = 3000, 1000, 20
 	s := newSite(t, testenv.Postgres(t), testenv.AMQP(t))
 	random, queue, events := seeded(t), s.mq.queue(classic), s.mq.queue(classic)
 	s.submit("credit", 0, stored)

@@ -127,7 +127,7 @@ func testMemoryAlarm(t *testing.T, s *site, mq *servers.RabbitMQ) {
 func testWipe(t *testing.T, s *site, pg *servers.Postgres, mq *servers.RabbitMQ) {
 	const jobs = 10_000
 	f := s.fleet(2, creditSQL)
-	s.mq.awaitConsumers(s.noticeQueue("credit"), 2)
+	s.mq.awaitConsumers(s.creditNotices(), 2)
 	// The ledger is slow until the server restarts, so that most of the jobs are still to do at the crash.
 	s.exec(`CREATE FUNCTION brake() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 		IF NEW.amount % 50 = 0 AND pg_postmaster_start_time() = '` + s.texts(`SELECT pg_postmaster_start_time()::text`)[0] + `' THEN
@@ -154,6 +154,6 @@ func testWipe(t *testing.T, s *site, pg *servers.Postgres, mq *servers.RabbitMQ)
 		t.Error("the crash did not fall mid-run")
 	}
 	s.wantSettled(jobs)
-	s.mq.awaitConsumers(s.noticeQueue("credit"), 2)
+	s.mq.awaitConsumers(s.creditNotices(), 2)
 	f.terminate()
 }

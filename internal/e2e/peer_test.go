@@ -152,8 +152,18 @@ func (p *peer) take(queue string, n int) (taken []amqp.Delivery) {
 	return taken
 }
 
-// takeAll returns what is in a queue now.
-func (p *peer) takeAll(queue string) []amqp.Delivery {
+// takeAll returns what is in a queue now. It subscribes, since take costs a round trip a message.
+func (p *peer) takeAll(queue string) (taken []amqp.Delivery) {
 	p.t.Helper()
-	return p.take(queue, p.inspect(queue).Messages)
+	n := p.inspect(queue).Messages
+	deliveries, err := p.channel().Consume(queue, queue, true, false, false, false, nil)
+	must(p.t, err)
+	for range n {
+		taken = append(taken, <-deliveries)
+	}
+	must(p.t, p.channel().Cancel(queue, false))
+	for d := range deliveries {
+		taken = append(taken, d)
+	}
+	return taken
 }

@@ -186,7 +186,7 @@ func TestAPIDispatcherAndWorkersRunApart(t *testing.T) {
 
 		all := []*server{api, s.serve(config, "--roles", "worker"), s.serve(config, "--roles", "worker")}
 		s.awaitLedger(jobs / 2)
-		s.mq.awaitConsumers(s.noticeQueue("credit"), 2)
+		s.mq.awaitConsumers(s.creditNotices(), 2)
 		s.wantCount("{ns}outbox", jobs/2)
 		equal(t, "events sent with no dispatcher", s.mq.inspect(events).Messages, 0)
 

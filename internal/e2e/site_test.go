@@ -79,9 +79,10 @@ func (s *site) inNamespace(name string) *site {
 	return &other
 }
 
-func (s *site) noticeQueue(jobType string) string {
+// creditNotices is the queue that carries the notifications of credit jobs.
+func (s *site) creditNotices() string {
 	s.t.Helper()
-	return "onceward." + s.texts(`SELECT installation FROM {ns}meta`)[0] + "." + jobType
+	return "onceward." + s.texts(`SELECT installation FROM {ns}meta`)[0] + ".credit"
 }
 
 func (s *site) deleteNoticeQueues() {
@@ -185,9 +186,9 @@ func (s *site) expand(query string) string {
 	return strings.ReplaceAll(query, "{ns}", s.namespace+"_")
 }
 
-func (s *site) exec(statement string, args ...any) {
+func (s *site) exec(statement string) {
 	s.t.Helper()
-	_, err := s.db.Exec(s.expand(statement), args...)
+	_, err := s.db.Exec(s.expand(statement))
 	must(s.t, err)
 }
 
