@@ -1,0 +1,505 @@
+package conformance_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/testenv"
+	"github.com/onceward/onceward/rabbitmq"
+)
+
+// eachDialect leaves out the second way of reaching PostgreSQL.
+func eachDialect(t *testing.T, test func(*world)) { on(t, test, onSQLite, onPool) }
+
+// eachTransport runs a test with no broker and with RabbitMQ. The test uses the types "credit" and "debit".
+func eachTransport(t *testing.T, test func(*world, settings)) {
+	t.Parallel()
+	t.Run("direct", func(t *testing.T) { eachDialect(t, func(w *world) { test(w, settings{}) }) })
+	t.Run("rabbitmq", func(t *testing.T) {
+		url := testenv.AMQP(t)
+		eachDialect(t, func(w *world) {
+			w.dropNoticeQueues(url)
+			test(w, w.withRabbit(url))
+		})
+	})
+}
+
+func (w *world) withRabbit(url string) (s settings) {
+	b, err := rabbitmq.New(rabbitmq.Config{URLs: []string{url}})
+	w.must(err)
+	w.Cleanup(func() { w.must(b.Close()) })
+	s.Broker = b
+	return s
+}
+
+func (w *world) dropNoticeQueues(url string) {
+	w.open()
+	installation := w.texts("SELECT installation FROM " + w.table("meta"))[0]
+	w.Cleanup(func() {
+		conn, err := amqp.Dial(url)
+		w.must(err)
+		defer conn.Close()
+		ch, err := conn.Channel()
+		w.must(err)
+		for _, typ := range []string{"credit", "debit"} {
+			_, err := ch.QueueDelete("onceward."+installation+"."+typ, false, false, false)
+			w.must(err)
+		}
+	})
+}
+
+// inLine makes items whose order key is their key up to its first dash.
+func inLine(keys ...string) []item {
+	all := items(keys...)
+	for i := range all {
+		all[i].OrderKey = lineOf(all[i].Key)
+	}
+	return all
+}
+
+func lineOf(key string) string {
+	line, _, _ := strings.Cut(key, "-")
+	return line
+}
+
+func (t jobType) submitItems(all ...item) (ids []onceward.ID) {
+	t.w.Helper()
+	receipts, err := t.SubmitAll(t.w.ctx, all...)
+	t.w.must(err)
+	for _, r := range receipts {
+		ids = append(ids, r.ID)
+	}
+	return ids
+}
+
+func (t jobType) joinLine(keys ...string) []onceward.ID {
+	t.w.Helper()
+	return t.submitItems(inLine(keys...)...)
+}
+
+// runOrder notes the order in which each line's runs start, and fails the test if two overlap.
+type runOrder struct {
+	mu      sync.Mutex
+	running map[string]string
+	started map[string][]string
+}
+
+func newRunOrder() *runOrder {
+	return &runOrder{running: map[string]string{}, started: map[string][]string{}}
+}
+
+func (o *runOrder) watch(w *world, h handler) handler {
+	return func(ctx context.Context, j *job) error {
+		line := lineOf(j.Key)
+		o.mu.Lock()
+		if other := o.running[line]; other != "" {
+			w.Errorf("%s started while %s ran", j.Key, other)
+		}
+		o.running[line], o.started[line] = j.Key, append(o.started[line], j.Key)
+		o.mu.Unlock()
+		defer func() {
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			delete(o.running, line)
+		}()
+		return h(ctx, j)
+	}
+}
+
+func (o *runOrder) of(line string) []string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Clone(o.started[line])
+}
+
+func (w *world) awaitNoneDue() {
+	w.Helper()
+	w.eventually("every job to end", func() bool { return w.count("due") == 0 })
+	w.equal("rows of lines", w.count("lines"), 0)
+}
+
+func (p *process) awaitRetrying(id onceward.ID) {
+	p.w.Helper()
+	p.w.eventually("a first failure", func() bool { return p.get(id).Status == onceward.Retrying })
+}
+
+func TestALineRunsInOrderAcrossTypesAndProcesses(t *testing.T) {
+	eachTransport(t, func(w *world, s settings) {
+		order, snoozes := newRunOrder(), &tally{}
+		var credits, debits jobType
+		for range 3 {
+			p := w.open(s)
+			h := order.watch(w, then(func(ctx context.Context, j *job) error {
+				switch {
+				case strings.HasSuffix(j.Key, "1") && j.Attempt == 1:
+					return errDeclined
+				case strings.HasSuffix(j.Key, "2") && snoozes.add(j.Key) == 1:
+					return onceward.Snooze(10 * time.Millisecond)
+				case strings.HasSuffix(j.Key, "3"):
+					_, err := p.live(ctx)
+					return err
+				}
+				return nil
+			}))
+			credits, debits = p.handle("credit", h), p.handle("debit", h)
+			p.start()
+		}
+		var all []string
+		lines := []string{"a", "b", "c", "d"}
+		for i := range 7 {
+			var batch []item
+			for _, line := range lines {
+				it := inLine(fmt.Sprint(line, "-", i))[0]
+				if it.Priority = i%5 - 2; i == 4 {
+					it.RunAt = time.Now().Add(300 * time.Millisecond)
+				}
+				all, batch = append(all, it.Key), append(batch, it)
+			}
+			[]jobType{credits, debits}[i%2].submitItems(batch...)
+		}
+		w.awaitNoneDue()
+		w.wantEffects(all...)
+		for _, line := range lines {
+			w.equal("runs", order.of(line), strings.Fields(strings.ReplaceAll("x-0 x-1 x-1 x-2 x-2 x-3 x-4 x-5 x-6", "x", line)))
+		}
+	})
+}
+
+func TestAStuckJobHoldsOnlyItsOwnLine(t *testing.T) {
+	each(t, func(w *world) {
+		p, order := w.open(), newRunOrder()
+		credits := p.handle("credit", order.watch(w, then(func(_ context.Context, j *job) error {
+			switch {
+			case j.Key != "a-0" || j.Attempt == 3:
+				return nil
+			case j.Attempt == 1:
+				return onceward.RetryAfter(errDeclined, time.Hour)
+			}
+			return onceward.Permanent(errDeclined)
+		})))
+		p.start()
+		a := credits.joinLine("a-0", "a-1", "a-2", "a-3")
+		p.awaitRetrying(a[0])
+		p.completes(credits.joinLine("b-0", "b-1")...)
+		p.completes(credits.submitItems(item{Key: "other", Tenant: "acme", OrderKey: "a"})...)
+
+		holder, err := p.Holder(w.ctx, "", "a")
+		w.must(err)
+		w.equal("the holder", []any{holder.ID, holder.OrderKey, holder.WaitingFor}, []any{a[0], "a", onceward.ID{}})
+		w.equal("what the last waits for", p.get(a[3]).WaitingFor, a[0])
+		_, err = p.Holder(w.ctx, "", "b")
+		w.wantError(err, onceward.ErrNotFound)
+
+		// A job that is cancelled and retried goes to the tail. One that is retrying keeps its place.
+		_, err = p.Cancel(w.ctx, a[1])
+		w.must(err)
+		back, err := p.Retry(w.ctx, a[1])
+		w.must(err)
+		w.equal("what the retried job waits for", back.WaitingFor, a[0])
+		late := credits.submitItems(item{Key: "a-4", OrderKey: "a", RunAt: time.Now().Add(time.Hour)})[0]
+		_, err = p.Retry(w.ctx, a[0])
+		w.must(err)
+		p.completes(a[1:]...)
+
+		p.ends(a[0], onceward.Failed, 2)
+		back, err = p.Retry(w.ctx, a[0])
+		w.must(err)
+		w.equal("what the failed job waits for", back.WaitingFor, late)
+		_, err = p.Retry(w.ctx, a[0])
+		w.wantError(err, onceward.ErrState)
+		_, err = p.Cancel(w.ctx, late)
+		w.must(err)
+		p.ends(a[0], onceward.Completed, 3)
+		w.equal("runs", order.of("a"), []string{"a-0", "a-0", "a-2", "a-3", "a-1", "a-0"})
+		w.awaitNoneDue()
+	})
+}
+
+func TestARunningJobKeepsItsLine(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		p, started, release := w.open(), w.latch(), w.latch()
+		credits := p.handle("credit", then(func(context.Context, *job) error { started.open(); release.pass(); return nil }))
+		p.start()
+		ids := credits.joinLine("a-0", "a-1")
+		started.await("the first run")
+		_, err := p.Cancel(w.ctx, ids[0])
+		w.wantError(err, onceward.ErrState)
+		release.open()
+		p.completes(ids...)
+	})
+}
+
+func TestFollowUpsJoinTheTail(t *testing.T) {
+	each(t, func(w *world) {
+		p, order := w.open(), newRunOrder()
+		var credits jobType
+		credits = p.handle("credit", order.watch(w, func(ctx context.Context, j *job) (err error) {
+			switch j.Key {
+			case "a-0":
+				credits.Queue(j, inLine("a-2", "b-0", "a-3", "a-1", "b-1")...)
+			case "a-3": // the last in its line
+				credits.Queue(j, inLine("a-4", "a-5")...)
+				_, err = p.live(ctx)
+			}
+			return err
+		}))
+		credits.joinLine("a-0", "a-1")
+		p.start()
+		w.awaitNoneDue()
+		w.equal("runs", order.of("a"), []string{"a-0", "a-1", "a-2", "a-3", "a-4", "a-5"})
+		w.equal("runs", order.of("b"), []string{"b-0", "b-1"})
+	})
+}
+
+func TestThousandsSubmittedAtOnceKeepTheirOrder(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		const lines, each = 150, 15
+		p, order := w.open(), newRunOrder()
+		credits := p.handle("credit", order.watch(w, func(context.Context, *job) error { return nil }))
+		p.start()
+		var keys []string
+		for i := range lines * each {
+			keys = append(keys, fmt.Sprintf("%d-%03d", i%lines, i/lines))
+		}
+		credits.joinLine(keys...)
+		w.awaitNoneDue()
+		for line := range lines {
+			w.equal("runs", order.of(fmt.Sprint(line)), numbered(fmt.Sprint(line), each))
+		}
+	})
+}
+
+// Each submission races with the end of the job before it, when the line is about to close.
+func TestJoiningAsTheLineEmptiesStrandsNothing(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		const lines, each = 6, 25
+		p, order := w.open(), newRunOrder()
+		ran := map[string]chan struct{}{}
+		for line := range lines {
+			ran[fmt.Sprint(line)] = make(chan struct{}, each)
+		}
+		credits := p.handle("credit", order.watch(w, func(_ context.Context, j *job) error {
+			ran[lineOf(j.Key)] <- struct{}{}
+			return nil
+		}))
+		p.start()
+		race(lines, func(i int) {
+			for _, key := range numbered(fmt.Sprint(i), each) {
+				if _, err := credits.SubmitAll(w.ctx, inLine(key)...); err != nil {
+					w.Error(err)
+				}
+				select {
+				case <-ran[lineOf(key)]:
+				case <-w.ctx.Done():
+					w.Errorf("%s never ran", key)
+					return
+				}
+			}
+		})
+		w.awaitNoneDue()
+	})
+}
+
+func TestTheCallersCommitDecidesThePlace(t *testing.T) {
+	each(t, func(w *world) {
+		p, order := w.open(), newRunOrder()
+		credits := p.handle("credit", order.watch(w, apply))
+		credits.joinLine("a-0")
+		for _, key := range []string{"a-undone", "b-undone", "a-1"} {
+			tx := p.transaction()
+			_, err := credits.SubmitTx(w.ctx, tx.joined, inLine(key)...)
+			w.must(err)
+			if key == "a-1" {
+				w.must(tx.commit())
+			} else {
+				w.must(tx.rollback())
+			}
+		}
+		credits.joinLine("a-2")
+		p.start()
+		w.awaitNoneDue()
+		w.equal("runs", order.of("a"), []string{"a-0", "a-1", "a-2"})
+		w.wantEffects("a-0", "a-1", "a-2")
+	})
+}
+
+func TestAnOldSnapshotStrandsNoJob(t *testing.T) {
+	eachPostgres(t, func(w *world) {
+		p, order := w.open(), newRunOrder()
+		credits := p.handle("credit", order.watch(w, apply))
+		snapshot := func() *transaction {
+			tx := p.transaction()
+			w.must(tx.exec("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
+			w.must(tx.exec("SELECT 1 FROM accounts"))
+			return tx
+		}
+		// The line has grown since the snapshot, so the place that it shows is taken.
+		tx := snapshot()
+		first := credits.joinLine("a-0")
+		_, err := credits.SubmitTx(w.ctx, tx.joined, inLine("a-stale")...)
+		w.mentions(err, "40001")
+		w.must(tx.rollback())
+
+		// The line has closed since the snapshot, which still shows its head.
+		tx = snapshot()
+		p.start()
+		p.completes(first...)
+		_, err = credits.SubmitTx(w.ctx, tx.joined, inLine("a-1")...)
+		w.must(err)
+		w.must(tx.commit())
+		w.awaitNoneDue()
+		w.equal("runs", order.of("a"), []string{"a-0", "a-1"})
+	})
+}
+
+func TestAnOpenTransactionHoldsOnlyItsOwnLine(t *testing.T) {
+	eachPostgres(t, func(w *world) {
+		p, order := w.open(), newRunOrder()
+		credits := p.handle("credit", order.watch(w, apply))
+		credits.joinLine("a-0", "b-0")
+		tx := w.open().transaction()
+		_, err := credits.SubmitTx(w.ctx, tx.joined, inLine("a-1")...)
+		w.must(err)
+		p.start()
+
+		var blocked sync.WaitGroup
+		defer blocked.Wait()
+		blocked.Go(func() {
+			if _, err := credits.SubmitAll(w.ctx, inLine("a-2", "c-0", "a-3", "c-1")...); err != nil {
+				w.Error(err)
+			}
+		})
+		p.completes(credits.joinLine("b-1", "b-2")...)
+		w.eventually("the other lines", func() bool { return w.number("SELECT count(*) FROM effects") >= 5 })
+		w.wantEffects("b-0", "b-1", "b-2", "c-0", "c-1")
+
+		w.must(tx.commit())
+		blocked.Wait()
+		w.awaitNoneDue()
+		w.equal("runs", slices.Compact(order.of("a")), numberedPlain("a", 4))
+		p.completes(credits.ID("", "a-0"))
+	})
+}
+
+func numberedPlain(line string, n int) (keys []string) {
+	for i := range n {
+		keys = append(keys, fmt.Sprint(line, "-", i))
+	}
+	return keys
+}
+
+func TestMessagesKeepQueueOrderAmongTheirCopies(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		b, order := w.broker(), newRunOrder()
+		p := w.open(settings{Config: onceward.Config{Broker: b}})
+		p.handle("credit", order.watch(w, apply)).Consume(onceward.Source{Queue: payments, OrderKey: "header:line"})
+		p.start()
+		const lines, each = 20, 10
+		for range 2 {
+			for i := range lines * each {
+				line := fmt.Sprint(i % lines)
+				b.deliver(onceward.Message{MessageID: fmt.Sprint(line, "-", i/lines), Headers: map[string]string{"line": line}, Body: []byte("{}")})
+			}
+		}
+		b.awaitAcks(2 * lines * each)
+		w.awaitNoneDue()
+		for line := range lines {
+			w.equal("runs", order.of(fmt.Sprint(line)), numberedPlain(fmt.Sprint(line), each))
+		}
+	})
+}
+
+// pickyBroker refuses the events whose id it is told to, and takes the others.
+type pickyBroker struct {
+	*memoryBroker
+	refuses func(id string) bool
+}
+
+func (b pickyBroker) Publish(ctx context.Context, events []engine.Event) (results []error) {
+	for _, ev := range events {
+		if b.refuses(ev.MessageID) {
+			results = append(results, engine.ErrRefused)
+		} else {
+			results = append(results, b.memoryBroker.Publish(ctx, []engine.Event{ev})...)
+		}
+	}
+	return results
+}
+
+// firstArrivals lists the ids of a line's events, without repeats.
+func (b *memoryBroker) firstArrivals(line string) (ids []string) {
+	for _, ev := range b.published("events") {
+		if lineOf(ev.MessageID) == line && !slices.Contains(ids, ev.MessageID) {
+			ids = append(ids, ev.MessageID)
+		}
+	}
+	return ids
+}
+
+func (p *process) publishInLine(ids ...string) *transaction {
+	tx := p.transaction()
+	for _, id := range ids {
+		p.w.must(p.PublishTx(p.w.ctx, tx.joined, onceward.Event{Exchange: "events", MessageID: id, OrderKey: lineOf(id)}))
+	}
+	return tx
+}
+
+func TestOrderedEventsFirstArriveInOrder(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		tries := &tally{}
+		b := pickyBroker{w.broker(), func(id string) bool { return id == "a-1" || id == "b-1" && tries.add(id) == 1 }}
+		var p *process
+		var credits jobType
+		for range 2 {
+			p = w.open(settings{Config: onceward.Config{Broker: b}})
+			credits = p.handle("credit", func(_ context.Context, j *job) error {
+				for _, id := range numberedPlain(j.Key, 10) {
+					j.PublishEvent(onceward.Event{Exchange: "events", MessageID: id, OrderKey: j.Key})
+				}
+				return nil
+			})
+			p.start()
+		}
+		w.must(p.publishInLine("a-0", "a-1", "a-2", "a-3", "a-4").commit())
+		p.completes(credits.submitAll("b", "c", "d")...)
+		w.eventually("the other lines", func() bool { return w.count("outbox") == 4 })
+		for _, line := range []string{"b", "c", "d"} {
+			w.equal("arrivals", b.firstArrivals(line), numberedPlain(line, 10))
+		}
+
+		unsent, err := p.Outbox(w.ctx, 0, 10)
+		w.must(err)
+		w.mentions(unsent[0].Error, "refused")
+		w.equal("the next event waits", unsent[1].NextAt.IsZero(), true)
+		w.must(p.Discard(w.ctx, unsent[2].Seq))
+		w.equal("arrivals", b.firstArrivals("a"), []string{"a-0"})
+		w.must(p.Discard(w.ctx, unsent[0].Seq))
+		w.wantError(p.Discard(w.ctx, unsent[0].Seq), onceward.ErrNotFound)
+		w.eventually("an empty outbox", func() bool { return w.count("outbox") == 0 })
+		w.equal("arrivals", b.firstArrivals("a"), []string{"a-0", "a-2", "a-4"})
+		w.awaitNoneDue()
+	})
+}
+
+func TestAnOpenTransactionHoldsOnlyItsOwnEvents(t *testing.T) {
+	on(t, func(w *world) {
+		b := w.broker()
+		p := w.open(settings{Config: onceward.Config{Broker: b}})
+		w.must(p.publishInLine("a-0", "b-0", "b-1", "b-2").commit())
+		open := w.open().publishInLine("a-1")
+		p.start()
+		w.eventually("the other line", func() bool { return len(b.firstArrivals("b")) == 3 })
+		w.must(open.commit())
+		w.eventually("an empty outbox", func() bool { return w.count("outbox") == 0 })
+		w.equal("arrivals", b.firstArrivals("a"), []string{"a-0", "a-1"})
+	}, onPool)
+}

@@ -1,0 +1,74 @@
+package conformance_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward"
+)
+
+func TestTheMostUrgentJobsStartFirst(t *testing.T) {
+	for name, limit := range map[string]onceward.Option{"concurrency": onceward.Concurrency(1), "max_running": onceward.MaxRunning(1)} {
+		t.Run(name, func(t *testing.T) {
+			eachTransport(t, func(w *world, s settings) {
+				p, order := w.open(s), newRunOrder()
+				var all []item
+				for i := range 15 {
+					all = append(all, item{Key: fmt.Sprint("x-", i%5, "-", i), Priority: i%5 - 2})
+				}
+				p.handle("credit", order.watch(w, apply), limit).submitItems(all...)
+				p.start()
+				w.awaitNoneDue()
+				var ranks []byte
+				for _, key := range order.of("x") {
+					ranks = append(ranks, key[2])
+				}
+				w.equal("the ranks of the runs", string(ranks), "444333222111000")
+			})
+		})
+	}
+}
+
+func TestAnUrgentJobOvertakesABacklog(t *testing.T) {
+	eachTransport(t, func(w *world, s settings) {
+		p, order, started, release := w.open(s), newRunOrder(), w.latch(), w.latch()
+		credits := p.handle("credit", order.watch(w, func(context.Context, *job) error {
+			started.open()
+			release.pass()
+			return nil
+		}), onceward.Concurrency(1))
+		p.start()
+		credits.submitAll(numbered("x", 60)...)
+		started.await("the first run")
+		urgent := credits.submitItems(item{Key: "x-urgent", Priority: 1}, item{Key: "later", Priority: 2, RunAt: time.Now().Add(time.Hour)})
+		w.eventually("the urgent job to be claimed", func() bool { return p.get(urgent[0]).Running })
+		// The next claim shows that this one's job has been queued.
+		next := credits.submitItems(item{Key: "x-next", Priority: 1})[0]
+		w.eventually("the next to be claimed", func() bool { return p.get(next).Running })
+		release.open()
+		w.eventually("the backlog", func() bool { return w.count("due") == 1 })
+		w.equal("the urgent job's turn", slices.Index(order.of("x"), "x-urgent"), 1)
+	})
+}
+
+func TestPriorityOutlastsAFailureAndComesFromASource(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		b := w.broker()
+		p := w.open(settings{Config: onceward.Config{Broker: b}})
+		credits := p.handle("credit", func(context.Context, *job) error { return onceward.RetryAfter(errDeclined, time.Hour) })
+		credits.Consume(onceward.Source{Queue: payments, Priority: -1})
+		p.start()
+		b.send("sent")
+		b.awaitAcks(1)
+		p.awaitRetrying(credits.ID("", "sent"))
+		w.equal("the record's priority", p.get(credits.ID("", "sent")).Priority, -1)
+		w.equal("the retry's priority", w.number("SELECT priority FROM "+w.table("due")), -1)
+		for _, priority := range []int{-3, 3} {
+			_, err := credits.SubmitAll(w.ctx, item{Key: "k", Priority: priority})
+			w.wantError(err, onceward.ErrInvalid)
+		}
+	})
+}
