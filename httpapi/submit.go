@@ -126,7 +126,7 @@ func parseSubmission(body []byte) (s onceward.Submission, err error) {
 		unknown := slices.Sorted(maps.Keys(fields))
 		return s, refuse(http.StatusBadRequest, "the body has unknown fields %.100q: it takes type, payload and run_at", unknown[:min(len(unknown), 10)])
 	case given(orderKey):
-		return s, refuse(http.StatusBadRequest, "order_key is not supported by this version, which runs jobs in no set order")
+		return s, refuse(http.StatusBadRequest, "order_key is not supported over HTTP, and without it jobs run in no set order")
 	case typ.Kind() != '"':
 		return s, refuse(http.StatusBadRequest, "the field type is missing, or is not a string")
 	case s.Payload == nil:

@@ -122,7 +122,6 @@ func (s Server) serveHTTP(ctx context.Context, listener net.Listener, handler ht
 		s.Log.Warn("closing the connections of requests that did not finish")
 		_ = server.Close() // its only error is the listener's, which is closed
 	}
-	<-failed
 	return nil
 }
 
