@@ -42,7 +42,7 @@ func (a *App) RetryAll(ctx context.Context, b Bulk) (int, error) {
 	return a.engine.ApplyAll(ctx, engine.Retry, b.Filter, b.DryRun, b.Progress)
 }
 
-// CancelAll is Cancel for many jobs, as RetryAll is Retry.
+// CancelAll is Cancel for many jobs, as RetryAll is Retry. It takes the newest first.
 func (a *App) CancelAll(ctx context.Context, b Bulk) (int, error) {
 	return a.engine.ApplyAll(ctx, engine.Cancel, b.Filter, b.DryRun, b.Progress)
 }

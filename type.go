@@ -93,8 +93,8 @@ func Concurrency(n int) Option { return option(func(k *engine.Kind) { k.Concurre
 // that handles the type must be given the same limit.
 func MaxRunning(n int) Option { return option(func(k *engine.Kind) { k.MaxRunning = n }) }
 
-// Rate starts at most n runs of this type in each period, in all processes together. They are evenly
-// spaced, except that those of a fifth of a second may start at once.
+// Rate starts at most n runs of this type in any period, in all processes together. They are evenly
+// spaced, and up to 5% below the rate so that no period holds more.
 func Rate(n int, per time.Duration) Option {
 	return option(func(k *engine.Kind) { k.Rate, k.RatePer = n, per })
 }

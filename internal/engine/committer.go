@@ -96,6 +96,11 @@ func (c *committer) prepend(jobs []*job) {
 // release hands on jobs that share a key, for good.
 func (c *committer) release(jobs []*job, err error) {
 	if keyOf(jobs[0]).ordered {
+		for _, j := range jobs {
+			if err != nil && j.ticket != nil {
+				j.ticket.broken.Store(true)
+			}
+		}
 		c.mu.Lock()
 		if freed := c.convoy.arrive(jobs); freed != nil {
 			c.prepend(freed)
@@ -258,11 +263,11 @@ func (c *committer) commit(jobs []*job, waiter bool) {
 // stillWanted gives up the submissions whose callers have left, or an outage would pile them up.
 func (c *committer) stillWanted(jobs []*job) []*job {
 	return slices.DeleteFunc(jobs, func(j *job) bool {
-		left := j.ticket != nil && j.ticket.ctx.Err() != nil
-		if left {
-			c.release([]*job{j}, j.ticket.ctx.Err())
+		err := j.objection()
+		if err != nil {
+			c.release([]*job{j}, err)
 		}
-		return left
+		return err != nil
 	})
 }
 

@@ -83,7 +83,7 @@ func (e *Engine) Apply(ctx context.Context, a Action, id ID, payload []byte) (*R
 	return e.Get(ctx, id)
 }
 
-// ApplyAll acts on the jobs that a filter selects, oldest first, and returns how many. Each batch is
+// ApplyAll acts on the jobs that a filter selects, and returns how many. Each batch is
 // a transaction of its own. progress hears the count after each.
 func (e *Engine) ApplyAll(ctx context.Context, a Action, f Filter, dryRun bool, progress func(int)) (done int, err error) {
 	among := a.from()
@@ -93,19 +93,27 @@ func (e *Engine) ApplyAll(ctx context.Context, a Action, f Filter, dryRun bool, 
 	if a == Retry && f.Status == "" {
 		among = []Status{Retrying, Failed} // what someone cancelled is retried only by name
 	}
-	s, err := e.search(ctx, f, among, OpOldest, maxSteer)
+	op, at := OpOldest, position{created: dawn}
+	if a == Cancel {
+		op, at = OpNewest, position{created: endOfTime} // or each batch would let the rest of a line run
+	}
+	s, err := e.search(ctx, f, among, op, maxSteer)
 	s.until = min(s.until, now()+1)
-	for at := (position{created: dawn}); err == nil; {
+	for err == nil {
 		var found []position
 		if found, err = s.after(ctx, e, at); err != nil || len(found) == 0 {
 			return done, e.unavailable(err)
 		}
-		moved := len(found)
-		if !dryRun {
-			moved, err = e.steer(ctx, column(found, positionID), a, func(j locked) bool {
-				return a.objection(j) == "" && slices.Contains(among, j.was) && (f.Status == "" || f.Status == j.was)
-			})
-		}
+		fit := map[ID]bool{}
+		var moved int
+		moved, err = e.steer(ctx, column(found, positionID), a, func(j locked) bool {
+			ok := a.objection(j) == "" && slices.Contains(among, j.was) && (f.Status == "" || f.Status == j.was)
+			if ok && dryRun {
+				fit[j.id] = true
+			}
+			return ok && !dryRun
+		})
+		moved += len(fit)
 		if at, done = found[len(found)-1], done+moved; progress != nil {
 			progress(done)
 		}

@@ -83,7 +83,7 @@ func (k *Kind) withDefaults() *Kind {
 	k.MaxAttempts = cmp.Or(k.MaxAttempts, 20)
 	k.Backoff = min(cmp.Or(k.Backoff, time.Second), forever)
 	k.Timeout = min(cmp.Or(k.Timeout, time.Minute), forever)
-	k.RetryFor = min(k.RetryFor, forever)
+	k.RetryFor, k.RatePer = min(k.RetryFor, forever), min(k.RatePer, forever)
 	k.Concurrency = min(cmp.Or(k.Concurrency, 512), 1<<30)
 	return k
 }

@@ -8,10 +8,6 @@ import (
 // Limits that hold across processes are applied as jobs are claimed, under the lock on the type's
 // row. A job that waits for one is simply not claimed, so it spends nothing.
 
-// rateSlack is how far behind its pace a type may fall and still catch up. It covers the interval
-// between two looks at the database.
-const rateSlack = 2 * scoutEvery
-
 func (k *Kind) limited() bool { return k.MaxRunning > 0 || k.Rate > 0 }
 
 // meter is a type's use of its limits.
@@ -30,20 +26,24 @@ func (m meter) allowance(k *Kind, at Instant, limit int) int {
 		if m.next > at {
 			return 0
 		}
-		limit = min(limit, 1+int(at.sub(m.pace(at))/k.interval()))
+		limit = min(limit, 1+int(at.sub(m.pace(k, at))/k.interval()))
 	}
 	return max(limit, 0)
 }
 
-func (m meter) pace(at Instant) Instant { return max(m.next, at.add(-rateSlack)) }
+func (m meter) pace(k *Kind, at Instant) Instant { return max(m.next, at.add(-k.slack())) }
 
 // after is the meter's next once jobs have started.
 func (m meter) after(k *Kind, at Instant, jobs int) Instant {
-	return m.pace(at).add(time.Duration(jobs) * k.interval())
+	return m.pace(k, at).add(time.Duration(jobs) * k.interval())
 }
 
+// slack is how far behind its pace a type may fall and still catch up, since claims take time.
+func (k *Kind) slack() time.Duration { return min(k.RatePer/20, 200*time.Millisecond) }
+
+// interval is the time between starts. It allows for the slack, so that no period holds more than the rate.
 func (k *Kind) interval() time.Duration {
-	return max((k.RatePer / time.Duration(k.Rate)).Round(time.Microsecond), time.Microsecond)
+	return ((k.RatePer+k.slack())/time.Duration(k.Rate) + time.Microsecond).Truncate(time.Microsecond)
 }
 
 // claimWithin runs a claim that keeps to the type's limits. claimed says how many rows it took.
@@ -65,10 +65,18 @@ func (w *worker) claimWithin(limit int, claim func(limit int) Stmt, claimed func
 		}
 		return []Stmt{claim(limit)}
 	}, func() []Stmt {
-		if k.Rate == 0 || claimed() == 0 {
+		if k.Rate == 0 {
 			return nil
 		}
-		return []Stmt{{Op: OpPace, Args: []any{k.Name, m.after(k, at, claimed())}}}
+		// A slower rate, or a fast clock, may have left a time that this rate would never reach.
+		next := min(m.after(k, at, claimed()), at.add(k.interval()))
+		if next > at && (claimed() > 0 || limit == 0) && w.pacer.CompareAndSwap(false, true) {
+			time.AfterFunc(min(next.sub(at), scoutEvery), func() { w.pacer.Store(false); w.wake.send() })
+		}
+		if claimed() == 0 && next >= m.next {
+			return nil
+		}
+		return []Stmt{{Op: OpPace, Args: []any{k.Name, next}}}
 	})
 }
 

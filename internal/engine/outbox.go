@@ -201,11 +201,36 @@ func (n *node) recordLetters(letters []*letter) (failure error) {
 		kept, times = append(kept, l.seq), append(times, next)
 		refusals, reasons = append(refusals, l.refusals), append(reasons, errorText(l.err))
 	}
-	stmts := removeLetters(sent)
+	stmts := removeLetters(filter(sent, func(l *letter) bool { return l.line == ID{} }))
 	if kept != nil {
 		stmts = append(stmts, Stmt{Op: OpUnsent, Args: []any{kept, times, refusals, reasons}})
 	}
-	return errors.Join(failure, n.e.chore(n.hard, Write, stmts...))
+	if stmts != nil {
+		failure = errors.Join(failure, n.e.chore(n.hard, Write, stmts...))
+	}
+	return errors.Join(failure, n.removeOrdered(filter(sent, func(l *letter) bool { return l.line != ID{} })))
+}
+
+var lineMode = Mode{LockWait: 50 * time.Millisecond, IdleLimit: idleLimit, Relaxed: true}
+
+// removeOrdered removes events that have lines. A caller's open transaction may hold one of those.
+// Its event is then left to be sent again, and the others do not wait for it.
+func (n *node) removeOrdered(letters []*letter) error {
+	if len(letters) == 0 {
+		return nil
+	}
+	mode := &lineMode
+	if len(letters) == 1 {
+		mode = &choreMode
+	}
+	err := n.e.transact(n.hard, mode, removeLetters(letters))
+	switch half := len(letters) / 2; {
+	case err == nil || n.e.driver.Classify(err) != Contended:
+		return err
+	case half > 0 && n.e.driver.Writers() > 1:
+		return errors.Join(n.removeOrdered(letters[:half]), n.removeOrdered(letters[half:]))
+	}
+	return nil
 }
 
 // removeLetters removes events, and makes the next in each one's line due.

@@ -37,6 +37,19 @@ type ticket struct {
 	ctx  context.Context
 	left atomic.Int64
 	done chan struct{}
+	// broken is set once one of its ordered jobs is given up. Later ones must not overtake that.
+	broken atomic.Bool
+}
+
+// objection says why a submission should not be tried, if it should not.
+func (j *job) objection() error {
+	switch {
+	case j.ticket == nil:
+		return nil
+	case j.orderKey != "" && j.ticket.broken.Load():
+		return fmt.Errorf("%w: an earlier job with an order key was not stored", ErrUnavailable)
+	}
+	return j.ticket.ctx.Err()
 }
 
 // latest is the last time that both databases and RFC 3339 can hold.

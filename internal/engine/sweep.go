@@ -60,6 +60,10 @@ func (w *worker) claimNext() (more bool, err error) {
 		if priority == 0 {
 			delay = w.sweepDelay()
 		}
+		// In a backlog every job is overdue. Only those that the notifications have passed by are lost.
+		if delay > 0 && now().sub(w.heard) < time.Second {
+			delay += max(now().sub(w.frontier), 0)
+		}
 		if found, err := w.sweep(priority, delay, limit, budget); found || err != nil || noticed {
 			return true, err
 		}
@@ -76,6 +80,9 @@ func (w *worker) prospect(priority int64) (limit, budget int, due, noticed bool)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	due, noticed = w.level(priority).due, priority == 0 && len(w.notices) > 0
+	if noticed {
+		w.frontier, w.heard = w.notices[0].Due, now()
+	}
 	if due || noticed {
 		limit, budget = w.room(priority)
 		w.hungry, w.wanted = limit == 0, priority
@@ -90,7 +97,7 @@ func (w *worker) room(priority int64) (jobs, bytes int) {
 	for queued > 0 && w.queue[queued-1].priority < priority {
 		queued--
 	}
-	if w.kind.limited() {
+	if w.kind.limited() || w.kind.RetryFor > 0 {
 		ahead = 0 // a claim counts as a start
 	}
 	jobs = min(maxClaim, w.kind.Concurrency+ahead-len(w.running)-queued, w.kind.Concurrency+commitAhead-w.held)

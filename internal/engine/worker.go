@@ -16,6 +16,10 @@ type worker struct {
 	suspected atomic.Bool
 	// throttled is set if the latest claim met one of the type's limits.
 	throttled atomic.Bool
+	// pacer is set while a timer waits to wake the claimer for the rate's next start.
+	pacer atomic.Bool
+	// frontier is the due time that notifications had reached when they were last heard. The claimer owns both.
+	frontier, heard Instant
 
 	mu sync.Mutex
 	// Claimed jobs and messages wait apart and take turns, so that a flood of one cannot starve the other.
