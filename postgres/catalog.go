@@ -50,7 +50,7 @@ const (
 	ranged = `SELECT id, created_at, coalesce(length(payload), 0) + coalesce(length(result), 0) AS size FROM {ns}.jobs j
 		WHERE tenant = $1::text AND type = $2::text AND status = $3::text
 			AND created_at >= $4::timestamptz AND created_at < $5::timestamptz
-			AND ($6::text = '' OR cause = $6
+			AND $7::text IN ('', cause) AND ($6::text = '' OR cause = $6
 				OR strpos((SELECT error FROM {ns}.failures WHERE job = j.id ORDER BY seq DESC LIMIT 1), $6) > 0)`
 	expired = `id = ANY(ARRAY(SELECT id FROM {ns}.jobs
 		WHERE id = ANY($1::uuid[]) AND status || '' = $2::text AND finished_at < $3::timestamptz FOR UPDATE SKIP LOCKED))`
@@ -107,14 +107,14 @@ var catalog = map[engine.Op]statement{
 	engine.OpFailures: {pinned: true, sql: `
 		SELECT job, attempt, at, error FROM {ns}.failures WHERE job = ANY($1::uuid[]) ORDER BY job, seq`},
 	engine.OpNewest: {pinned: true, sql: `
-		SELECT * FROM (` + ranged + ` AND (created_at <> $7::timestamptz OR id < $8::uuid)
-			ORDER BY created_at DESC FETCH FIRST ($9::bigint) ROWS WITH TIES) page
-		ORDER BY created_at DESC, id DESC LIMIT $9`},
+		SELECT * FROM (` + ranged + ` AND (created_at <> $8::timestamptz OR id < $9::uuid)
+			ORDER BY created_at DESC FETCH FIRST ($10::bigint) ROWS WITH TIES) page
+		ORDER BY created_at DESC, id DESC LIMIT $10`},
 	engine.OpOldest: {pinned: true, sql: `
-		SELECT * FROM (` + ranged + ` AND (created_at <> $7::timestamptz OR id > $8::uuid)
-			ORDER BY created_at FETCH FIRST ($9::bigint) ROWS WITH TIES) page
-		ORDER BY created_at, id LIMIT $9`},
-	engine.OpKeyed: {pinned: true, sql: `WITH one AS MATERIALIZED (SELECT * FROM {ns}.jobs WHERE id = $7::uuid) ` +
+		SELECT * FROM (` + ranged + ` AND (created_at <> $8::timestamptz OR id > $9::uuid)
+			ORDER BY created_at FETCH FIRST ($10::bigint) ROWS WITH TIES) page
+		ORDER BY created_at, id LIMIT $10`},
+	engine.OpKeyed: {pinned: true, sql: `WITH one AS MATERIALIZED (SELECT * FROM {ns}.jobs WHERE id = $8::uuid) ` +
 		strings.Replace(ranged, "{ns}.jobs", "one", 1)},
 	engine.OpPurge: {pinned: true, sql: `DELETE FROM {ns}.jobs WHERE ` + expired + ` RETURNING id`},
 	engine.OpStrip: {pinned: true, sql: `

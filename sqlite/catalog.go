@@ -19,7 +19,7 @@ const (
 	released = `crashes = crashes + ?1, claim = 0, owner = CASE WHEN crashes + ?1 >= ?2 THEN -1 ELSE 0 END,
 		priority = CASE WHEN crashes + ?1 >= ?2 THEN min(crashes + ?1 - ?2, 1) ELSE priority END`
 	ranged = `SELECT id, created_at, coalesce(length(payload), 0) + coalesce(length(result), 0) FROM {ns}_jobs j
-		WHERE tenant = ?1 AND type = ?2 AND status = ?3 AND created_at >= ?4 AND created_at < ?5
+		WHERE tenant = ?1 AND type = ?2 AND status = ?3 AND created_at >= ?4 AND created_at < ?5 AND ?7 IN ('', cause)
 			AND (?6 = '' OR cause = ?6 OR instr((SELECT error FROM {ns}_failures WHERE job = j.id ORDER BY seq DESC LIMIT 1), ?6))`
 	expired      = `id = ? AND status = ? AND finished_at < ?`
 	countColumns = `(at, tenant, type, metric, cause, n) VALUES (?, ?, ?, ?, ?, ?)`
@@ -54,9 +54,9 @@ var catalog = map[engine.Op]statement{
 			CASE d.owner WHEN -2 THEN (SELECT id FROM {ns}_due WHERE line = d.line ORDER BY place LIMIT 1) END
 		FROM {ns}_jobs j LEFT JOIN {ns}_due d ON d.id = j.id WHERE j.id = ?`},
 	engine.OpFailures:       {sql: `SELECT job, attempt, at, error FROM {ns}_failures WHERE job = ? ORDER BY seq`},
-	engine.OpNewest:         {sql: ranged + ` AND (+created_at <> ?7 OR +id < ?8) ORDER BY created_at DESC, id DESC LIMIT ?9`},
-	engine.OpOldest:         {sql: ranged + ` AND (+created_at <> ?7 OR +id > ?8) ORDER BY created_at, id LIMIT ?9`},
-	engine.OpKeyed:          {sql: ranged + ` AND id = ?7`},
+	engine.OpNewest:         {sql: ranged + ` AND (+created_at <> ?8 OR +id < ?9) ORDER BY created_at DESC, id DESC LIMIT ?10`},
+	engine.OpOldest:         {sql: ranged + ` AND (+created_at <> ?8 OR +id > ?9) ORDER BY created_at, id LIMIT ?10`},
+	engine.OpKeyed:          {sql: ranged + ` AND id = ?8`},
 	engine.OpPurge:          {echo: true, sql: `DELETE FROM {ns}_jobs WHERE ` + expired},
 	engine.OpStrip:          {sql: `UPDATE {ns}_jobs SET payload = NULL, original = NULL, extras = NULL, result = NULL WHERE ` + expired},
 	engine.OpForgetFailures: {sql: `DELETE FROM {ns}_failures WHERE job = ?`},

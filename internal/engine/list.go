@@ -22,6 +22,8 @@ type Filter struct {
 	Since, Until time.Time
 	// Error selects the retrying and failed jobs whose latest error contains it, or has it as its cause.
 	Error string
+	// Cause selects only those of one ErrorGroup.
+	Cause string
 	// Limit is the size of a page: 100 by default, and 1,000 at most. A page of large payloads is
 	// cut short at about 16 MiB.
 	Limit int
@@ -75,7 +77,7 @@ func (f Filter) check() error {
 		return fmt.Errorf("%w: the status %.40q is none of %v", ErrInvalid, f.Status, statuses)
 	case f.Limit < 0 || f.Limit > maxPage:
 		return fmt.Errorf("%w: the limit must be from 1 to %d", ErrInvalid, maxPage)
-	case !isText(f.Error):
+	case !isText(f.Error + f.Cause):
 		return fmt.Errorf("%w: the error to look for is not UTF-8 text", ErrInvalid)
 	}
 	return cmp.Or(checkName("tenant", f.Tenant), checkName("type", f.Type), checkName("key", f.Key))
@@ -112,11 +114,11 @@ func (e *Engine) List(ctx context.Context, f Filter) (Page, error) {
 // search walks the jobs that a filter selects. One index, on tenant, type, status and time, serves
 // every filter: each of its ranges gives a page, and the pages are merged.
 type search struct {
-	ranges       []jobRange
-	op           Op
-	since, until Instant
-	key, errText string
-	limit        int
+	ranges              []jobRange
+	op                  Op
+	since, until        Instant
+	key, errText, cause string
+	limit               int
 }
 
 type jobRange struct {
@@ -135,11 +137,11 @@ func (e *Engine) search(ctx context.Context, f Filter, among []Status, op Op, li
 		return min(max(Instant(t.UnixMicro()), dawn), endOfTime)
 	}
 	ranges, err := e.ranges(ctx, f, filter(among, func(s Status) bool {
-		return (f.Status == "" || s == f.Status) && (f.Error == "" || s == Retrying || s == Failed)
+		return (f.Status == "" || s == f.Status) && (f.Error+f.Cause == "" || s == Retrying || s == Failed)
 	}))
 	return search{
 		ranges: ranges, op: op, since: bound(f.Since, dawn), until: bound(f.Until, endOfTime),
-		key: f.Key, errText: f.Error, limit: limit,
+		key: f.Key, errText: f.Error, cause: f.Cause, limit: limit,
 	}, e.unavailable(err)
 }
 
@@ -184,7 +186,7 @@ func (s search) after(ctx context.Context, e *Engine, at position) (found []posi
 	}
 	if len(s.ranges) > 0 {
 		err = e.exec(ctx, Read, column(s.ranges, func(r jobRange) Stmt {
-			args := []any{r.tenant, r.typ, string(r.status), since, until, s.errText}
+			args := []any{r.tenant, r.typ, string(r.status), since, until, s.errText, s.cause}
 			if s.key != "" {
 				return Stmt{Op: OpKeyed, Args: append(args, JobID(r.tenant, r.typ, s.key)), Scan: scan}
 			}

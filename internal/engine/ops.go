@@ -66,12 +66,12 @@ const (
 	// OpFailures: [id] → id, attempt, time, error; oldest first for each job.
 	OpFailures
 	// OpNewest finds a range's newest jobs before a position, whose latest error contains a text or has
-	// it as its cause, unless that is empty:
-	// tenant, type, status, since, until, text, created, id, limit → id, created, size.
+	// it as its cause, and which have a cause; an empty one of these selects all:
+	// tenant, type, status, since, until, text, cause, created, id, limit → id, created, size.
 	OpNewest
 	// OpOldest is OpNewest in the other direction.
 	OpOldest
-	// OpKeyed is OpNewest for one job: tenant, type, status, since, until, text, id.
+	// OpKeyed is OpNewest for one job: tenant, type, status, since, until, text, cause, id.
 	OpKeyed
 	// OpPurge removes those with a status that ended before a time, skipping locked ones:
 	// [id], status, time → id.

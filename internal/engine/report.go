@@ -28,7 +28,7 @@ type TypeStats struct {
 // ErrorGroup counts the jobs of a type whose latest errors differ only in numbers and ids.
 type ErrorGroup struct {
 	Type string
-	// Cause is the error with "#" for each part that varies. It can be given as a Filter's Error.
+	// Cause is the error with "#" for each part that varies. A Filter can select by it.
 	Cause            string
 	Retrying, Failed int64
 }
