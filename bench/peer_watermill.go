@@ -18,7 +18,7 @@ import (
 // watermillConsumer is Watermill's router around the hand-written consumer's handler.
 func watermillConsumer(guess float64) contender {
 	return contender{name: "Watermill", program: watermillConsume, books: inboxBooks, guess: guess,
-		axes: []axis{connections, prefetch(1, 256)}}
+		axes: []axis{connections, prefetch(1, 64)}}
 }
 
 // watermillForwarders runs as many forwarders as it has workers, each on an outbox table of its

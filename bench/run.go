@@ -84,7 +84,7 @@ const credibleRate = 300_000
 func (b *bench) size(r row, s settings, expected float64) int {
 	jobs := float64(r.count)
 	if jobs == 0 {
-		jobs = max(min(expected, credibleRate)*cmp.Or(r.seconds, runSeconds), float64(8*s.Workers))
+		jobs = max(min(expected, credibleRate)*cmp.Or(r.seconds, runSeconds), float64(8*s.Workers*max(1, s.Prefetch)))
 	}
 	return max(50, int(jobs*b.scale))
 }
