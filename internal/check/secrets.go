@@ -1,0 +1,37 @@
+package check
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/internal/evidence"
+)
+
+var (
+	passwordInURL = regexp.MustCompile(`://[^:/\s]*:(\S+)@|[?&]password=([^&\s]+)`)
+	secretSetting = regexp.MustCompile(`(?is)^[^=]*(?:password|passwd|secret|token|api_?key)[^=]*=(.{4,})`)
+)
+
+// newRedactor returns a function that hides the secrets of settings, which are URLs, arguments and
+// NAME=value pairs, also where a program prints one with nothing around it.
+func newRedactor(settings []string) func(string) string {
+	var secrets []string
+	for _, setting := range settings {
+		for _, match := range append(passwordInURL.FindAllStringSubmatch(setting, -1), secretSetting.FindAllStringSubmatch(setting, 1)...) {
+			written := strings.Join(match[1:], "")
+			decoded, _ := url.PathUnescape(written)
+			secrets = append(secrets, written, cmp.Or(decoded, written))
+		}
+	}
+	// Longest first, so that a secret that begins with another is hidden whole.
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, secret := range secrets {
+		pairs = append(pairs, secret, "xxxxx")
+	}
+	replacer := strings.NewReplacer(pairs...)
+	return func(text string) string { return evidence.Redact(replacer.Replace(text)) }
+}
