@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/onceward/onceward/internal/child"
 	"github.com/onceward/onceward/internal/engine"
@@ -57,7 +58,7 @@ func (s *stage) start(name string, traps ...worker.Trap) *actor {
 	defer theirOrders.Close()
 	reports, theirReports, err := os.Pipe()
 	s.must(err)
-	a := s.spawn(name, child.Command{Args: []string{"lab", "worker"}, Files: []*os.File{theirOrders, theirReports}})
+	a := s.spawn("worker "+name, child.Command{Args: []string{"lab", "worker"}, Files: []*os.File{theirOrders, theirReports}})
 	a.orders, a.silent = json.NewEncoder(orders), make(chan struct{})
 	a.doomed = slices.ContainsFunc(traps, func(t worker.Trap) bool { return t.Exit })
 	crowded := s.crowded
@@ -122,6 +123,12 @@ func (a *actor) complain(text string) {
 		return len(lines) > 0
 	})
 	a.s.Event(evidence.Event{At: lines[0].At, Actor: a.name, Kind: "log", Detail: lines[0].Text})
+}
+
+// suffer is complain, and then lets the fault last until the worker's quick retries are used up.
+func (a *actor) suffer(text string) {
+	a.complain(text)
+	a.s.pause(2 * time.Second)
 }
 
 func (a *actor) order(o worker.Order) {

@@ -34,7 +34,11 @@ func (s *stage) openDatabase() {
 		s.atEnd(s.db.drop)
 	}
 	s.db.app, err = onceward.New(ctx, conn.Store, onceward.Config{
-		Logger: slog.New(slog.DiscardHandler), Setup: []string{s.db.expand(effectsTable)},
+		Logger: slog.New(slog.DiscardHandler), Setup: []string{
+			s.db.expand(effectsTable),
+			// This puts the run's name in that of its notification queue.
+			s.db.expand("UPDATE {meta} SET installation = '" + s.db.Namespace + "'"),
+		},
 	})
 	s.must(err)
 

@@ -22,7 +22,7 @@ type expected struct{ failedAttempts, failedJobs int }
 
 // judge ends the processes, and compares the rows and queues with what the traffic was promised. It
 // believes nothing that a worker has reported.
-func (s *stage) judge(want expected) {
+func (s *stage) judge(want expected) (losses, doubles int) {
 	s.stopAll()
 	var books *books
 	s.retry(func(ctx context.Context) error {
@@ -48,6 +48,7 @@ func (s *stage) judge(want expected) {
 	if s.queues != nil {
 		evidence.Equal(s.Recorder, "messages left in the queues", 0, s.leftInQueues())
 	}
+	return len(missing), len(repeated)
 }
 
 // none asserts that there are no such keys, and names the first few.
@@ -57,7 +58,6 @@ func (s *stage) none(what string, keys []string) {
 		observed += " (" + strings.Join(keys[:min(len(keys), 5)], ", ") + ")"
 	}
 	s.Assert(evidence.Assertion{What: what, Expected: "0", Observed: observed, Held: len(keys) == 0})
-	s.Count(what, len(keys))
 }
 
 // books counts the effect rows of each operation. A row with the wrong amount is a stray, and leaves

@@ -25,8 +25,7 @@ type queues struct {
 // openQueues declares the notification queue too, so that no dying worker can declare it after the
 // clean-up.
 func (s *stage) openQueues() {
-	installation := ask[string](s, "SELECT installation FROM {meta}")
-	q := &queues{urls: s.spec.Brokers, messages: s.spec.Queue, notices: "onceward." + installation + "." + worker.JobType}
+	q := &queues{urls: s.spec.Brokers, messages: s.spec.Queue, notices: "onceward." + s.db.Namespace + "." + worker.JobType}
 	s.queues = q
 	s.atEnd(q.hangUp)
 	if !s.owns.broker() {

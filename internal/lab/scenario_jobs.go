@@ -39,19 +39,19 @@ var storedJobs = []Scenario{{
 	},
 }, {
 	Name: "dispatcher-exit", Title: "The dispatcher exits after publishing, before recording it", Quick: true, queues: quorumOnly,
-	story: "The broker has the notification and the database does not know. When the dead dispatcher's lease runs out another sends it again, " +
-		"and a worker gets both.",
+	story: "A and B only dispatch. When A exits, the broker has the notification and the database does not know. " +
+		"Once A's lease has run out B sends it again, and C gets both.",
 	script: func(s *stage) {
 		s.spec.Roles = []onceward.Role{onceward.Dispatch}
-		a := s.start("dispatcher A", worker.Trap{At: engine.Announced, Exit: true})
+		a := s.start("A", worker.Trap{At: engine.Announced, Exit: true})
 		s.submit(s.newOp())
 		a.exits()
-		b := s.start("dispatcher B")
+		b := s.start("B")
 		b.reach(engine.Announced)
 		b.stop()
 		evidence.Equal(s.Recorder, "notifications in the queue", 2, s.leftInQueues())
 		s.spec.Roles = []onceward.Role{onceward.Work}
-		s.drain(func() { s.start("worker") })
+		s.drain(func() { s.start("C") })
 		s.judge(expected{})
 	},
 }, {
@@ -110,7 +110,7 @@ func (s *stage) commitSpoiler() func(*actor) {
 		return func(a *actor) {
 			lift := a.limitFiles(0)
 			a.release()
-			a.complain("disk I/O error")
+			a.suffer("disk I/O error")
 			lift()
 		}
 	}

@@ -69,13 +69,13 @@ var network = []Scenario{{
 	},
 }}
 
-// outage releases a held worker into a server that is gone, until the worker has noticed.
+// outage releases a held worker into a server that is gone for a while.
 func (s *stage) outage(a *actor, proxy *faultnet.Proxy, complaint string) {
 	s.fault("connections are cut and refused", func() {
 		proxy.Refuse()
 		proxy.Cut()
 	})
 	a.release()
-	a.complain(complaint)
+	a.suffer(complaint)
 	s.repair("connections are accepted again", proxy.Restore)
 }

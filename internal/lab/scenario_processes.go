@@ -41,12 +41,12 @@ func freeze(s *stage, at engine.Point) {
 	a, o := s.start("A", hold(at)), s.newOp()
 	s.submit(o)
 	a.reach(worker.Held)
-	s.fault("SIGSTOP to A", func() { s.must(a.Freeze()) })
+	s.fault("SIGSTOP to "+a.name, func() { s.must(a.Freeze()) })
 	b := s.start("B")
 	s.awaitStatus(o, "completed")
-	s.repair("SIGCONT to A", func() { s.must(a.Thaw()) })
+	s.repair("SIGCONT to "+a.name, func() { s.must(a.Thaw()) })
 	a.release()
-	evidence.Equal(s.Recorder, "A wins the job on waking", false, a.reach(engine.AfterCommit).Won)
+	evidence.Equal(s.Recorder, a.name+" wins the job on waking", false, a.reach(engine.AfterCommit).Won)
 	evidence.Equal(s.Recorder, "result, the pid that ran the job", fmt.Sprint(b.PID()), ask[string](s, "SELECT result FROM {jobs}"))
 	s.drain(func() { s.start("C") })
 	s.judge(expected{})
@@ -78,7 +78,11 @@ func randomKills(s *stage) {
 	s.Count(countOperations, len(s.traffic.issued))
 	s.Count("messages confirmed, repeats included", int(s.traffic.published.Load()))
 	s.Count("HTTP submissions answered, repeats included", int(s.traffic.submitted.Load()))
-	s.judge(expected{})
+	// Only a message that came back with no record is stored with its properties.
+	s.Count("messages that a kill caught before their commit", ask[int](s, "SELECT count(extras) FROM {jobs}"))
+	losses, doubles := s.judge(expected{})
+	s.Count(lost, losses)
+	s.Count(doubled, doubles)
 }
 
 // keepUp bounds the backlog, so that the kills are spread over all of the operations.

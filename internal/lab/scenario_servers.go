@@ -12,7 +12,7 @@ var serverFaults = []Scenario{{
 		s.underLoad(engine.BeforeCommit, func(a *actor) {
 			lift := a.limitFiles(64 << 10)
 			a.release()
-			a.complain("disk I/O error")
+			a.suffer("disk I/O error")
 			lift()
 		})
 	},
@@ -23,7 +23,7 @@ var serverFaults = []Scenario{{
 		s.underLoad(engine.BeforeFence, func(a *actor) {
 			free := s.fillDisk()
 			a.release()
-			a.complain(map[databaseKind]string{onSQLite: "disk is full", onPostgres: "No space left on device"}[s.database])
+			a.suffer(map[databaseKind]string{onSQLite: "disk is full", onPostgres: "No space left on device"}[s.database])
 			free()
 		})
 	},

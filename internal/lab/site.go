@@ -73,7 +73,7 @@ func (site *site) checkDatabase(ctx context.Context) (err error) {
 		return nil
 	case given.IsPostgres():
 		site.postgres.url = given.URL
-	case strings.Contains(given.URL, "://") || strings.Contains(given.URL, "="):
+	case strings.ContainsAny(given.URL, ":="):
 		return errors.New("--database must be a postgres:// URL or the path of a SQLite file")
 	default:
 		if site.Database, err = filepath.Abs(given.URL); err != nil {

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// namePrefix begins the name of each schema, table and queue that the lab makes.
+	// namePrefix is in the name of each schema, table and queue that the lab makes.
 	namePrefix = "onceward_lab"
 	// patience is how long anything may take before the run counts as broken.
 	patience  = 2 * time.Minute

@@ -42,6 +42,9 @@ func (site *site) summary(records []evidence.Record) evidence.Summary {
 		Title: "Onceward crash lab", Method: method, Command: site.command(),
 		Versions: site.versions, Settings: site.settings, NotTested: notTested,
 	}
+	if names := unchosen(records); names != nil {
+		s.NotTested = append([]string{"The scenarios that were not chosen: " + strings.Join(names, ", ") + "."}, notTested...)
+	}
 	addBuild(s.Versions)
 	s.Settings["seed"], s.Settings["trials"] = fmt.Sprint(site.Seed), fmt.Sprint(site.Trials)
 	s.Settings["database"] = cmp.Or(site.Database, "private")
@@ -50,6 +53,15 @@ func (site *site) summary(records []evidence.Record) evidence.Summary {
 	s.Settings["heartbeat"] = fmt.Sprintf("%s in rigged workers, the default in serve", worker.Beat)
 	s.Totals, s.Findings = headline(records)
 	return s
+}
+
+func unchosen(records []evidence.Record) (names []string) {
+	for _, s := range Scenarios() {
+		if !slices.ContainsFunc(records, func(r evidence.Record) bool { return r.Scenario == s.Name }) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
 }
 
 func (site *site) command() string {
