@@ -8,6 +8,9 @@ import (
 // Limits that hold across processes are applied as jobs are claimed, under the lock on the type's
 // row. A job that waits for one is simply not claimed, so it spends nothing.
 
+// maxSkew is how far apart two processes' clocks may be and still share a rate.
+const maxSkew = 5 * time.Second
+
 func (k *Kind) limited() bool { return k.MaxRunning > 0 || k.Rate > 0 }
 
 // meter is a type's use of its limits.
@@ -68,8 +71,10 @@ func (w *worker) claimWithin(limit int, claim func(limit int) Stmt, claimed func
 		if k.Rate == 0 {
 			return nil
 		}
-		// A slower rate, or a fast clock, may have left a time that this rate would never reach.
-		next := min(m.after(k, at, claimed()), at.add(k.interval()))
+		next := m.after(k, at, claimed())
+		if next > at.add(k.interval()+maxSkew) { // left by a slower rate, or a wrong clock
+			next = at.add(k.interval())
+		}
 		if next > at && (claimed() > 0 || limit == 0) && w.pacer.CompareAndSwap(false, true) {
 			time.AfterFunc(min(next.sub(at), scoutEvery), func() { w.pacer.Store(false); w.wake.send() })
 		}

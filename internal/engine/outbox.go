@@ -219,11 +219,7 @@ func (n *node) removeOrdered(letters []*letter) error {
 	if len(letters) == 0 {
 		return nil
 	}
-	mode := &lineMode
-	if len(letters) == 1 {
-		mode = &choreMode
-	}
-	err := n.e.transact(n.hard, mode, removeLetters(letters))
+	err := n.e.transact(n.hard, &lineMode, removeLetters(letters))
 	switch half := len(letters) / 2; {
 	case err == nil || n.e.driver.Classify(err) != Contended:
 		return err
