@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -161,5 +162,42 @@ func TestDeletedQueuesComeBack(t *testing.T) {
 		s.mq.publish(exchange, "paid", messages(0, 100)...) // those still in the queue went with it
 		s.await("ledger", 200)
 		s.wantSettled(200)
+	})
+}
+
+func TestAPIDispatcherAndWorkersRunApart(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		const jobs = 40
+		events := s.mq.queue(classic)
+		config := s.config(creditSQL + publishCredits(events))
+		api, job := s.serve(config, "--roles", "api"), ""
+		for i := range jobs / 2 {
+			job = api.accept(operation(i))
+		}
+		s.wantCount("{ns}due WHERE owner = 0 AND announce_at IS NOT NULL", jobs/2)
+		equal(t, "status with no worker", api.get(job).Status, "pending")
+
+		all := []*server{api, s.serve(config, "--roles", "worker"), s.serve(config, "--roles", "worker")}
+		s.awaitLedger(jobs / 2)
+		s.mq.awaitConsumers(s.creditNotices(), 2)
+		s.wantCount("{ns}outbox", jobs/2)
+		equal(t, "events sent with no dispatcher", s.mq.inspect(events).Messages, 0)
+
+		all = append(all, s.serve(config, "--roles", "dispatcher"), s.serve(config, "--roles", "dispatcher"))
+		for i := jobs / 2; i < jobs; i++ {
+			api.accept(operation(i))
+		}
+		s.awaitLedger(jobs)
+		s.awaitNone("{ns}outbox")
+		equal(t, "the job over HTTP", api.get(job), answer{code: http.StatusOK, ID: job[len("/api/v1/jobs/"):], Status: "completed", Attempts: 1})
+		for _, srv := range all {
+			srv.terminate()
+		}
+		s.wantSettled(jobs)
+		var want []string
+		for i := range jobs {
+			want = append(want, operation(i).json()+" application/json map[]")
+		}
+		s.wantEvents(events, want...)
 	})
 }

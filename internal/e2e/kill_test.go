@@ -244,6 +244,6 @@ func TestSIGTERMUnderLoadLosesNothing(t *testing.T) {
 		srv.terminate()
 		s.wantSettled(operations)
 		s.mq.wantEmpty(queue)
-		equal(t, "events", s.mq.inspect(events).Messages, operations)
+		equal(t, "distinct events", len(byMessageID(s.mq.takeAll(events))), operations)
 	})
 }

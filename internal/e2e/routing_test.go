@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"fmt"
-	"net/http"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -169,42 +168,5 @@ func TestEditingCompareNeverDoublesACloudEvent(t *testing.T) {
 				s.wantCount(deadLetters, 0)
 			}
 		}
-	})
-}
-
-func TestAPIDispatcherAndWorkersRunApart(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		const jobs = 40
-		events := s.mq.queue(classic)
-		config := s.config(creditSQL + publishCredits(events))
-		api, first := s.serve(config, "--roles", "api"), ""
-		for i := range jobs / 2 {
-			first = api.accept(operation(i))
-		}
-		s.wantCount("{ns}due WHERE owner = 0 AND announce_at IS NOT NULL", jobs/2)
-		equal(t, "status with no worker", api.get(first).Status, "pending")
-
-		all := []*server{api, s.serve(config, "--roles", "worker"), s.serve(config, "--roles", "worker")}
-		s.awaitLedger(jobs / 2)
-		s.mq.awaitConsumers(s.creditNotices(), 2)
-		s.wantCount("{ns}outbox", jobs/2)
-		equal(t, "events sent with no dispatcher", s.mq.inspect(events).Messages, 0)
-
-		all = append(all, s.serve(config, "--roles", "dispatcher"), s.serve(config, "--roles", "dispatcher"))
-		for i := jobs / 2; i < jobs; i++ {
-			api.accept(operation(i))
-		}
-		s.awaitLedger(jobs)
-		s.awaitNone("{ns}outbox")
-		equal(t, "the job over HTTP", api.get(first), answer{code: http.StatusOK, ID: first[len("/api/v1/jobs/"):], Status: "completed", Attempts: 1})
-		for _, srv := range all {
-			srv.terminate()
-		}
-		s.wantSettled(jobs)
-		var want []string
-		for i := range jobs {
-			want = append(want, operation(i).json()+" application/json map[]")
-		}
-		s.wantEvents(events, want...)
 	})
 }
