@@ -78,6 +78,9 @@ func (a *App) Stats(ctx context.Context, tenant string) (Stats, error) {
 	return a.engine.Stats(ctx, tenant)
 }
 
+// Tenants lists, in order, those that have had a job.
+func (a *App) Tenants(ctx context.Context) ([]string, error) { return a.engine.Tenants(ctx) }
+
 // History gives the latest minutes, up to a day of them, oldest first and ending with the current one.
 func (a *App) History(ctx context.Context, tenant string, span time.Duration) ([]Minute, error) {
 	return a.engine.History(ctx, tenant, span)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -101,6 +102,14 @@ func (s *TypeStats) add(metric string, n int64) {
 	case metricConflicts:
 		s.Conflicts += n
 	}
+}
+
+// Tenants lists, in order, those that have had a job.
+func (e *Engine) Tenants(ctx context.Context) ([]string, error) {
+	ranges, err := e.ranges(ctx, Filter{Tenant: AllTenants}, []Status{Pending})
+	tenants := column(ranges, func(r jobRange) string { return r.tenant })
+	slices.Sort(tenants)
+	return slices.Compact(tenants), e.unavailable(err)
 }
 
 // Minute is what happened in one minute.
