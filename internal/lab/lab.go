@@ -20,6 +20,8 @@ import (
 	"github.com/onceward/onceward/internal/evidence"
 )
 
+var errInterrupted = errors.New("the lab was interrupted")
+
 // Options says what to run.
 type Options struct {
 	// Program is the onceward binary, which the lab starts as `lab worker` and as `serve`.
@@ -59,7 +61,9 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	site, err := openSite(ctx, options, chosen)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return errInterrupted
+	} else if err != nil {
 		return errors.New(evidence.Redact(err.Error()))
 	}
 	records, err := site.perform(ctx, site.plan(chosen), dir)
@@ -68,7 +72,7 @@ func Run(ctx context.Context, options Options) error {
 	evidence.PrintTable(options.Table, summary, records)
 	fmt.Fprintln(options.Table, "Report:", filepath.Join(options.Out, evidence.ReportFile))
 	if ctx.Err() != nil {
-		return errors.Join(errors.New("interrupted"), err)
+		return errors.Join(errInterrupted, err)
 	}
 	return errors.Join(err, shortfall(options.Scenarios, records))
 }
@@ -127,7 +131,7 @@ func (site *site) perform(ctx context.Context, runs []run, dir *evidence.Dir) ([
 		case r.obstacle != "":
 			finish(evidence.Skipped(r.subject(site.Seed), r.obstacle))
 		case floor.Acquire(ctx, weight) != nil:
-			finish(evidence.Skipped(r.subject(site.Seed), "the lab was interrupted"))
+			finish(evidence.Skipped(r.subject(site.Seed), errInterrupted.Error()))
 		default:
 			running.Go(func() {
 				defer floor.Release(weight)

@@ -68,7 +68,7 @@ var serverFaults = []Scenario{{
 	},
 }, {
 	Name: "cluster-leader", Title: "A three-node cluster loses the queue's leader", queues: quorumOnly, owns: ownCluster,
-	story: "Under load, with acknowledgements owed, the node that leads the quorum queue gets SIGKILL and stays down. The other two carry on.",
+	story: "Under load, with acknowledgements owed, the node that leads the quorum queue gets SIGKILL. The other two must carry on. It then rejoins.",
 	script: func(s *stage) {
 		s.ageQueues()
 		leader, err := s.cluster.Leader(s.ctx, s.queues.messages)
@@ -79,8 +79,10 @@ var serverFaults = []Scenario{{
 			a.release()
 			successor, err := s.cluster.Leader(s.ctx, s.queues.messages)
 			s.must(err)
-			s.log(evidence.Observe, "", "the queue has a leader again")
 			evidence.Equal(s.Recorder, "another node leads the queue", true, successor != leader)
+			s.awaitEffects("with the node down")
+			// Until then the queue still counts that node's consumers, and the judge could not call it empty.
+			s.repair("the node is started", func() { s.must(s.cluster.Start(s.ctx)) })
 		})
 	},
 }}

@@ -64,6 +64,9 @@ func play(ctx context.Context, site *site, r run, progress *evidence.Progress) e
 		rand: rand.New(rand.NewPCG(site.Seed, stream)),
 	}
 	reason, err := s.perform()
+	if err != nil && ctx.Err() != nil {
+		err = errInterrupted
+	}
 	for _, cleanup := range slices.Backward(s.cleanups) {
 		if failure := cleanup(); failure != nil {
 			err = errors.Join(err, fmt.Errorf("cleaning up: %w", failure))

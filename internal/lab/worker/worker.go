@@ -43,7 +43,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	if w.db, err = w.Database.Open(ctx); err != nil {
 		return err
 	}
-	defer w.db.Close()
+	defer func() { err = errors.Join(err, w.db.Close()) }()
 	config := onceward.Config{Logger: slog.New(slog.NewTextHandler(logWriter{w}, &slog.HandlerOptions{Level: slog.LevelWarn}))}
 	if w.Brokers != nil {
 		broker, err := rabbitmq.New(rabbitmq.Config{URLs: w.Brokers, Logger: config.Logger})
