@@ -1,7 +1,10 @@
 package config_test
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
+	"net/http/httptest"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -182,4 +185,22 @@ func TestAnUnknownKeyIsFoundOnAnyLine(t *testing.T) {
 		_, err := config.Load(config.Flags{File: servetest.File(t, text)})
 		servetest.Contains(t, fmt.Sprint(err), fmt.Sprintf("line %d: ", at+1), "stray: unknown key")
 	})
+}
+
+func TestBrokerTLSFilesAreRelativeToTheFile(t *testing.T) {
+	server := httptest.NewTLSServer(nil) // for its certificate
+	defer server.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	encode := func(kind string, der []byte) string {
+		return "\uFEFF" + strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n")
+	}
+	file := servetest.File(t, `broker_tls = { ca = "c.pem", certificate = "c.pem", key = "k.pem" }`,
+		"c.pem", encode("CERTIFICATE", server.Certificate().Raw), "k.pem", encode("PRIVATE KEY", key))
+	settings := load(t, config.Flags{File: file, Database: "a.db"}).BrokerTLS
+	if _, err := settings.Certificates[0].Leaf.Verify(x509.VerifyOptions{Roots: settings.RootCAs}); err != nil {
+		t.Error(err)
+	}
 }
