@@ -56,7 +56,7 @@ var errEnough = errors.New("enough runs")
 // means that there is no verdict. No process outlives it, also when ctx ends.
 func Run(ctx context.Context, c Config, progress io.Writer) (*Result, error) {
 	s := &session{Config: c, progress: evidence.NewProgress(progress, 0), book: book{keys: map[string]*key{}}}
-	s.redact = newRedactor(slices.Concat([]string{c.Broker, c.Database, c.CountCommand}, c.Command, os.Environ()))
+	s.redact = newRedactor(c.settings())
 	result, err := s.check(ctx)
 	if err != nil {
 		return nil, errors.New(s.redact(err.Error()))
@@ -126,6 +126,8 @@ func (s *session) tryAll(ctx context.Context) {
 			s.begin(t, 0, 1).err = inapplicable("left out with --skip")
 		case stopped != nil:
 			s.begin(t, 0, 1).err = inapplicable("the check stopped before it")
+		case t.name == afterCommit && s.DatabaseEnv == "":
+			s.begin(t, 0, 1).err = inapplicable("it needs a PostgreSQL consumer, and --database-env")
 		default:
 			s.progress.Say(t.name + ": " + t.title)
 			stopped = s.try(ctx, t)

@@ -176,10 +176,6 @@ func (s *session) killWhenDone(ctx context.Context, r *run) error {
 }
 
 func (s *session) killAfterCommit(ctx context.Context, r *run) error {
-	if s.DatabaseEnv == "" {
-		return inapplicable("it needs a PostgreSQL consumer, and --database-env")
-	}
-	defer s.book.onCommit(nil)
 	var commits atomic.Int64
 	nth := int64(r.number + 1)
 	in, err := s.strike(ctx, r, 1, amqpproxy.Delivered, func(in *instance) amqpproxy.Action {

@@ -15,7 +15,7 @@ func (s *session) observe(ctx context.Context, in *instance, e amqpproxy.Event) 
 	if e.Queue == s.Queue {
 		s.observeQueue(ctx, in, e.Kind)
 	}
-	e.Deliveries = slices.DeleteFunc(slices.Clone(e.Deliveries), func(d amqpproxy.Delivery) bool { return !s.owns(d) })
+	e.Deliveries = slices.DeleteFunc(slices.Clone(e.Deliveries), func(d amqpproxy.Delivery) bool { return !s.owns(in, e.Kind, d) })
 	if len(e.Deliveries) == 0 {
 		return amqpproxy.Pass
 	}
@@ -36,13 +36,17 @@ func (s *session) observe(ctx context.Context, in *instance, e amqpproxy.Event) 
 	return action
 }
 
-// owns stops the check at somebody else's message, which a kill could lose or double.
-func (s *session) owns(d amqpproxy.Delivery) bool {
+// owns stops the check at somebody else's message, which a later kill could lose or double. Killed
+// before it can read that message, the consumer leaves it in the queue.
+func (s *session) owns(in *instance, kind amqpproxy.Kind, d amqpproxy.Delivery) bool {
 	if d.Queue != s.Queue {
 		return false
 	}
 	if s.book.find(d.MessageID) == nil {
 		s.book.fail(fmt.Errorf("a message that check did not publish arrived on queue %q: name one that nothing else uses", s.Queue))
+		if kind == amqpproxy.Delivered && !d.AutoAck {
+			s.kill(in, "to keep it from a message that is not the checker's")
+		}
 		return false
 	}
 	return true

@@ -62,6 +62,9 @@ func (s *session) linger(ctx context.Context) error {
 
 func (s *session) grace() time.Duration { return min(100*time.Millisecond+2*s.pace, s.Settle) }
 
+// firstEffect is the least wait for a consumer that has yet to warm up.
+const firstEffect = 10 * time.Second
+
 func (s *session) deliverCleanly(ctx context.Context, r *run) error {
 	if err := s.launch(ctx); err != nil {
 		return err
@@ -76,7 +79,7 @@ func (s *session) deliverCleanly(ctx context.Context, r *run) error {
 	if s.book.history(k).rejected > 0 {
 		return s.instances[0].explain(errors.New("the consumer rejected the sample message"))
 	}
-	if _, err := s.awaitEffects(ctx, s.Settle, k); err != nil {
+	if _, err := s.awaitEffects(ctx, max(s.Settle, firstEffect), k); err != nil {
 		return err
 	}
 	s.pace = time.Since(began)

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,16 +13,31 @@ import (
 
 var (
 	passwordInURL = regexp.MustCompile(`://[^:/\s]*:(\S+)@|[?&]password=([^&\s]+)`)
-	secretSetting = regexp.MustCompile(`(?is)^[^=]*(?:password|passwd|secret|token|api_?key)[^=]*=(.{4,})`)
+	secretSetting = regexp.MustCompile(`(?is)^[^=]*(?:password|passwd|secret|token|authorization|api_?key)[^=]*=(.{4,})`)
 )
 
-// newRedactor returns a function that hides the secrets of settings, which are URLs, arguments and
-// NAME=value pairs, also where a program prints one with nothing around it.
+// settings lists the URLs and name=value pairs that may hold a secret.
+func (c Config) settings() []string {
+	all := slices.Concat([]string{c.Broker, c.Database}, strings.Fields(c.CountCommand), c.Command, os.Environ())
+	for i, arg := range c.Command {
+		if strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=") && i+1 < len(c.Command) {
+			all = append(all, arg+"="+c.Command[i+1])
+		}
+	}
+	for name, value := range c.Message.Headers {
+		all = append(all, name+"="+value)
+	}
+	return all
+}
+
+// newRedactor returns a function that hides the secrets of settings, also where a program prints one
+// with nothing around it.
 func newRedactor(settings []string) func(string) string {
 	var secrets []string
 	for _, setting := range settings {
 		for _, match := range append(passwordInURL.FindAllStringSubmatch(setting, -1), secretSetting.FindAllStringSubmatch(setting, 1)...) {
 			written := strings.Join(match[1:], "")
+			written = cmp.Or(strings.Trim(written, `'"`), written)
 			decoded, _ := url.PathUnescape(written)
 			secrets = append(secrets, written, cmp.Or(decoded, written))
 		}

@@ -19,6 +19,7 @@ const (
 	duplicate    = "duplicate"
 	restarted    = "restart"
 	twoInstances = "two-instances"
+	afterCommit  = "kill-after-commit"
 	otherPayload = "other-payload"
 )
 
@@ -47,7 +48,7 @@ func trials() []*trial {
 			story: "The consumer is killed as it acknowledges, and the broker forgets the message. The work must be safe by then."},
 		{name: "kill-sweep", do: (*session).killAfterDelay, runs: func(c Config) int { return c.Kills }, kills: true, title: "SIGKILL at moments after delivery",
 			story: "The consumer is given a few messages and killed while it works, at another moment in each run."},
-		{name: "kill-after-commit", do: (*session).killAfterCommit, runs: times(6), kills: true, title: "SIGKILL after each database commit",
+		{name: afterCommit, do: (*session).killAfterCommit, runs: times(6), kills: true, title: "SIGKILL after each database commit",
 			story: "The consumer is killed after its first commit for a message, in the next run after its second, and so on."},
 		{name: otherPayload, do: (*session).changePayload, title: "One key with another payload (not judged)",
 			story: "A key that has had its effect is published with another body. What should follow is the application's choice."},
