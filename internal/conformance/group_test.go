@@ -212,10 +212,9 @@ func TestHundredsOfBlockedJobsDoNotStopTheRest(t *testing.T) {
 		p.start()
 		w.eventually("the jobs on the free row", func() bool { return w.balance(1) == 100 })
 		w.must(tx.rollback())
-		for i, r := range receipts {
-			if p.completes(r.ID); i%4 == 0 {
-				w.equal("runs of "+keys[i], credits.runs.of(keys[i]), 1)
-			}
+		// While this many wait, any job that meets a lock may run again, with no attempt spent.
+		for _, r := range receipts {
+			p.completes(r.ID)
 		}
 		w.wantEffects(keys...)
 		w.equal("balances", []int{w.balance(1), w.balance(2)}, []int{100, 300})

@@ -3,6 +3,7 @@ package conformance_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -142,7 +143,7 @@ func TestAnOutageSpendsNoAttempt(t *testing.T) {
 			return err
 		}), onceward.MaxAttempts(1))
 		stored, messages := []string{"queued", "reading", "getting", "opening", "holding", "committing"}, []string{"message", "reading message"}
-		keys := append(stored, messages...)
+		keys := slices.Concat(stored, messages)
 		credits.submitAll(stored...)
 		broker.send(messages...)
 		p.start()
@@ -217,7 +218,7 @@ func TestRepeatedCutsLoseNothing(t *testing.T) {
 
 func TestALongSQLiteWriterOnlyDelaysJobs(t *testing.T) {
 	on(t, func(w *world) {
-		p := w.open()
+		p, other := w.open(), w.open()
 		locked := w.latch()
 		credits := p.handle("credit", then(func(ctx context.Context, j *job) (err error) {
 			if locked.pass(); j.Key == "live" {
@@ -228,7 +229,7 @@ func TestALongSQLiteWriterOnlyDelaysJobs(t *testing.T) {
 		ids := credits.submitAll("queued", "live")
 		p.start()
 		w.eventually("the handlers", func() bool { return credits.runs.total() == 2 })
-		writer := w.open().transaction()
+		writer := other.transaction()
 		locked.open()
 		brief, cancel := context.WithTimeout(w.ctx, 1500*time.Millisecond)
 		defer cancel()

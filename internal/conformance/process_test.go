@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -142,7 +143,7 @@ func (p *process) ends(id onceward.ID, status onceward.Status, attempts int) *on
 	p.w.Helper()
 	r := p.wait(id)
 	if r.Status != status || r.Attempts != attempts {
-		p.w.Errorf("job %q is %s after %d attempts, want %s after %d; failures: %.600v", r.Key, r.Status, r.Attempts, status, attempts, r.Failures)
+		p.w.Errorf("job %q is %s after %d attempts, want %s after %d; failures: %.600s", r.Key, r.Status, r.Attempts, status, attempts, fmt.Sprint(r.Failures))
 	}
 	return r
 }

@@ -130,7 +130,7 @@ func TestWaitSeesAnotherProcess(t *testing.T) {
 	each(t, func(w *world) {
 		client, worker := w.open(), w.open()
 		credits := onceward.Declare[credit](client.App, "credit")
-		client.start() // it has no handler, and must leave the job alone
+		client.start(onceward.Work) // it has no handler, and must leave the job alone
 		_, err := client.Wait(w.ctx, credits.ID("", "a"))
 		w.wantError(err, onceward.ErrNotFound)
 		r, err := credits.Submit(w.ctx, "a", credit{1})

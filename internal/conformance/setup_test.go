@@ -41,6 +41,7 @@ func TestEightRacingStartsMigrateOnce(t *testing.T) {
 
 func TestAFailedSetupLeavesNothingBehind(t *testing.T) {
 	each(t, func(w *world) {
+		w = w.unmigrated()
 		_, err := w.tryOpen(settings{Config: onceward.Config{Setup: []string{"INSERT INTO effects VALUES ('setup', 1)", "CREATE NONSENSE"}}})
 		w.mentions(err, "setup statement 2")
 		w.wantEffects()

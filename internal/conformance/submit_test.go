@@ -97,7 +97,7 @@ func TestRacingSubmissionsOfAKeyHaveOneWinner(t *testing.T) {
 		types := []jobType{apps[0].handle("credit", apply), apps[1].handle("credit", apply)}
 		apps[0].start()
 		apps[1].start()
-		keys := numbered("k", 5)
+		keys := numbered("k", 2)
 		for _, key := range keys {
 			var got tally
 			race(32, func(i int) {

@@ -1,6 +1,6 @@
 // Package conformance_test holds Onceward to its promises, through the public API, on every store.
 //
-// A test gets a world (one empty database) from each or eachPostgres, opens any number of
+// A test gets a world (one database with no jobs) from each or eachPostgres, opens any number of
 // processes on it with world.open, and checks the effects table, which has no unique constraint: a
 // job that committed twice shows as two rows.
 package conformance_test
@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -73,7 +74,7 @@ func on(t *testing.T, test func(*world), backends ...backend) {
 
 func newWorld(t *testing.T, b backend) *world {
 	if b == onSQLite {
-		return worldAt(t, b, filepath.Join(t.TempDir(), "app.db"), "onceward").furnish()
+		return worldAt(t, b, copyOfTemplate(t), "onceward")
 	}
 	// A schema costs far less than a database.
 	server := os.Getenv(testenv.PostgresVariable)
@@ -81,6 +82,29 @@ func newWorld(t *testing.T, b backend) *world {
 		server = testenv.Postgres(t) // skips, and says why
 	}
 	return worldAt(t, b, server, testenv.Name(t)).furnish()
+}
+
+var template struct {
+	sync.Once
+	file []byte
+}
+
+// copyOfTemplate returns the path of a furnished and migrated SQLite file. Under the race detector,
+// migrating one takes longer than most tests.
+func copyOfTemplate(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "app.db")
+	template.Do(func() {
+		w := worldAt(t, onSQLite, filepath.Join(t.TempDir(), "template.db"), "onceward").furnish()
+		w.open()
+		w.exec("PRAGMA wal_checkpoint(TRUNCATE)")
+		var err error
+		template.file, err = os.ReadFile(w.address)
+		w.must(err)
+	})
+	if err := os.WriteFile(path, template.file, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 // worldAt connects to a database, and creates nothing in it.
@@ -197,4 +221,12 @@ func (w *world) wantEffects(keys ...string) {
 	if want := slices.Sorted(slices.Values(keys)); !slices.Equal(got, want) {
 		w.Fatalf("%d effects %.600s, want %d %.600s", len(got), fmt.Sprint(got), len(want), fmt.Sprint(want))
 	}
+}
+
+// unmigrated is the world without Onceward's tables. Call it before opening any process.
+func (w *world) unmigrated() *world {
+	if w.postgres() {
+		return w
+	}
+	return worldAt(w.T, onSQLite, filepath.Join(w.TempDir(), "app.db"), w.namespace).furnish()
 }

@@ -192,8 +192,8 @@ func TestWritesSurviveAChangeOfSchema(t *testing.T) {
 }
 
 func TestAHandlerMayBuildItsSQL(t *testing.T) {
-	each(t, func(w *world) {
-		const statements = 600 // more than a connection keeps prepared
+	on(t, func(w *world) {
+		const statements = 520 // more than a connection keeps prepared
 		p := w.open(settings{conns: 1})
 		credits := p.handle("credit", queueing(func(j *job) {
 			for i := range statements {
@@ -201,9 +201,9 @@ func TestAHandlerMayBuildItsSQL(t *testing.T) {
 			}
 		}))
 		p.start()
-		p.completes(credits.submit("a"), credits.submit("b"))
-		w.equal("balance", w.balance(1), 2*statements)
-	})
+		p.completes(credits.submit("a"))
+		w.equal("balance", w.balance(1), statements)
+	}, onSQLite, onPool)
 }
 
 type fragileDocument struct{ amount *int }

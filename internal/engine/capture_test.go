@@ -49,7 +49,7 @@ func TestACapturedArgumentIsDetached(t *testing.T) {
 func TestNullAndEmptyStayApart(t *testing.T) {
 	args := []any{nil, []byte(nil), []byte{}, []int(nil), []int{}, (*int)(nil), map[string]int{}}
 	got, _, err := captureAll(append(args, (*sql.NullInt64)(nil)))
-	if want := append(args, nil); err != nil || !reflect.DeepEqual(got, want) {
+	if err != nil || !reflect.DeepEqual(got, append(args, nil)) {
 		t.Errorf("got %#v, %v", got, err)
 	}
 }
