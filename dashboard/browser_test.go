@@ -122,7 +122,8 @@ func TestBadDeployIsMendedInFiveClicks(t *testing.T) {
 		t.Errorf("after %d clicks, %d jobs had %d effects under %d keys", b.clicks, jobs+1, effects, keys)
 	}
 
-	s.must(chromedp.Do(b.ctx, chromedp.EmulateViewport(360, 700), chromedp.KeyEvent("/pay-7\r")))
+	// KeyEvent types the slash even though the page has cancelled it, hence the backspace.
+	s.must(chromedp.Do(b.ctx, chromedp.EmulateViewport(360, 700), chromedp.KeyEvent("/\bpay-7\r")))
 	b.sees("credited pay-7")
 	for _, page := range []string{"", "jobs", "job?id=" + s.credit.ID("", "pay-7").String()} {
 		s.must(chromedp.Do(b.ctx, chromedp.Navigate(server.URL+prefix+page)))
