@@ -31,7 +31,6 @@ const (
 	queueBind         method = 50<<16 | 20
 	basicConsume      method = 60<<16 | 20
 	basicConsumeOK    method = 60<<16 | 21
-	basicCancel       method = 60<<16 | 30
 	basicDeliver      method = 60<<16 | 60
 	basicGet          method = 60<<16 | 70
 	basicGetOK        method = 60<<16 | 71

@@ -25,7 +25,6 @@ const (
 	// Needed: the client makes a request that fails unless the queue exists.
 	Needed Kind = iota
 	Subscribed
-	Unsubscribed
 	// Polled: the client sends basic.get.
 	Polled
 )

@@ -134,7 +134,7 @@ func TestAutoAckSubscription(t *testing.T) {
 	for _, e := range r.seen() {
 		kinds = append(kinds, e.Kind)
 	}
-	if !slices.Equal(kinds, []Kind{Needed, Subscribed, Delivered, Unsubscribed}) || r.seen()[2].Deliveries[0] != (Delivery{r.queue, "a", false, true}) {
+	if !slices.Equal(kinds, []Kind{Needed, Subscribed, Delivered}) || r.seen()[2].Deliveries[0] != (Delivery{r.queue, "a", false, true}) {
 		t.Fatalf("events: %+v", r.seen())
 	}
 }

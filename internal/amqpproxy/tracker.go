@@ -14,15 +14,14 @@ type tracker struct {
 
 // A source is a queue and the way in which it is read.
 type source struct {
-	queue     string
-	autoAck   bool
-	cancelled bool
+	queue   string
+	autoAck bool
 }
 
 type channel struct {
 	closed    bool
-	requested []source // basic.consume that awaits its answer, which may name the consumer
-	consumers map[string]source
+	requested []source          // basic.consume that awaits its answer, which may name the consumer
+	consumers map[string]source // cancelled ones too, since deliveries may be on their way
 	polled    source
 	arriving  *arrival // a delivery whose content header is yet to come
 	unsettled map[uint64]Delivery
@@ -66,8 +65,6 @@ func (t *tracker) fromClient(f frame) []Event {
 		}
 		c.requested = append(c.requested, from)
 		return needed
-	case basicCancel:
-		return c.cancel(args.text())
 	case basicGet:
 		c.polled = source{queue: args.queue(), autoAck: args.bits()[0]}
 		return []Event{{Kind: Needed, Queue: c.polled.queue}, {Kind: Polled, Queue: c.polled.queue}}
@@ -108,8 +105,6 @@ func (t *tracker) fromBroker(f frame) []Event {
 			c.requested = c.requested[1:]
 			return c.subscribe(args.text(), from)
 		}
-	case basicCancel:
-		return c.cancel(args.text())
 	case basicDeliver:
 		c.expect(c.consumers[args.text()], args)
 	case basicGetOK:
@@ -136,29 +131,12 @@ func (t *tracker) closeAll() (events []Event) {
 
 func (c *channel) subscribe(tag string, from source) []Event {
 	c.consumers[tag] = from
-	if c.closed {
-		return nil
-	}
 	return []Event{{Kind: Subscribed, Queue: from.queue}}
 }
 
-// cancel keeps the consumer, because deliveries to it may be on their way.
-func (c *channel) cancel(tag string) []Event {
-	from, known := c.consumers[tag]
-	if !known || from.cancelled || c.closed {
-		return nil
-	}
-	from.cancelled = true
-	c.consumers[tag] = from
-	return []Event{{Kind: Unsubscribed, Queue: from.queue}}
-}
-
-func (c *channel) close() (events []Event) {
-	for tag := range c.consumers {
-		events = append(events, c.cancel(tag)...)
-	}
+func (c *channel) close() []Event {
 	c.closed = true
-	return append(events, c.settle(Abandoned, 0, true)...)
+	return c.settle(Abandoned, 0, true)
 }
 
 func (c *channel) expect(from source, args *fields) {

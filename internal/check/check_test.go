@@ -28,6 +28,7 @@ func TestConvicts(t *testing.T) {
 	}{
 		{"auto-ack", "kill-on-delivery", "0s", AutoAck},
 		{"ack-first", "kill-ack-passed", "50ms", AckFirst},
+		{"ack-first", killedTwice, "50ms", AckFirst},
 		{"body-as-key", sameBody, "0s", BodyAsKey},
 		{"no-key", duplicate, "0s", NoKey},
 		{"memory", restarted, "0s", KeyInMemory},
@@ -57,7 +58,7 @@ func TestClears(t *testing.T) {
 			if tally := evidence.Count(res.Records); tally[evidence.NotRun] > 0 {
 				t.Fatal(table(res))
 			}
-			for _, name := range []string{"channel-closed", "kill-on-delivery", "kill-ack-dropped", afterCommit} {
+			for _, name := range []string{"channel-closed", "kill-on-delivery", "kill-ack-dropped", killedTwice, afterCommit} {
 				record := res.Records[slices.IndexFunc(res.Records, func(r evidence.Record) bool { return r.Scenario == name })]
 				if !slices.ContainsFunc(record.Timeline, func(e evidence.Event) bool { return e.Kind == evidence.Redeliver }) {
 					t.Errorf("%s caused no redelivery", name)
@@ -69,6 +70,12 @@ func TestClears(t *testing.T) {
 			r := newRig(t, "inbox", "kill-on-delivery")
 			r.slow("700ms")
 			r.Settle = time.Millisecond
+			r.expect(Sound)
+		},
+		"work that is taken over late": func(t *testing.T) {
+			r := newRig(t, "inbox", "kill-ack-passed")
+			r.script(`TAKEOVER=4s exec "$@"`)
+			r.Settle = Defaults().Settle
 			r.expect(Sound)
 		},
 		"single active consumer": func(t *testing.T) {

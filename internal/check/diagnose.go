@@ -36,7 +36,8 @@ func lossCause(t *trial, h history, autoAck bool) Cause {
 		return Dropped
 	case autoAck:
 		return AutoAck
-	case h.redelivered > 0:
+	case t.name == killedTwice && h.delivered > 2, t.name != killedTwice && h.redelivered > 0:
+		// The delivery that was acknowledged came after one that the consumer could begin.
 		return KeyFirst
 	}
 	return AckFirst

@@ -21,12 +21,8 @@ type instance struct {
 	process *child.Process
 	started chan struct{} // closed once process is set
 	killing sync.Once
-
-	subscriptions atomic.Int64
-	polled        atomic.Bool
+	reading atomic.Bool // set once it has subscribed to the queue, or polled it
 }
-
-func (in *instance) listening() bool { return in.subscriptions.Load() > 0 || in.polled.Load() }
 
 // launch starts one more instance, and waits until it reads from the queue.
 func (s *session) launch(ctx context.Context) error {
@@ -51,7 +47,7 @@ func (s *session) launch(ctx context.Context) error {
 	}
 	s.instances = append(s.instances, in)
 	err = s.await(ctx, s.Timeout, func() (bool, error) {
-		if in.listening() {
+		if in.reading.Load() {
 			return true, nil
 		}
 		if !in.process.Alive() {
@@ -65,7 +61,6 @@ func (s *session) launch(ctx context.Context) error {
 	if err != nil {
 		return errors.Join(in.explain(err), s.retire(ctx, in))
 	}
-	s.event(evidence.Event{Actor: in.name, Kind: evidence.Repair, Detail: "started, and reads from the queue"})
 	return nil
 }
 

@@ -18,36 +18,66 @@ const noAcknowledgement = inapplicable("the consumer sends no acknowledgements")
 // consumer takes over one message; with a backlog it lands in the work on another.
 func (s *session) burst() int { return min(max(int(2*time.Second/(s.pace+1)), 1), 8) }
 
-// strike publishes n new keys, and calls act at the first event of a kind about one of them. It
-// returns when act has, with the instance that was struck.
-func (s *session) strike(ctx context.Context, r *run, n int, kind amqpproxy.Kind, act func(*instance) amqpproxy.Action) (*instance, error) {
-	keys, g := s.newKeys(r, n), newGate()
-	var sprung atomic.Bool
-	var struck atomic.Pointer[instance]
-	s.book.setTrap(func(in *instance, e amqpproxy.Event) amqpproxy.Action {
-		g.hold(in, e)
+// An ambush acts once, at the first event of a kind about one of a run's keys.
+type ambush struct {
+	sprung atomic.Bool
+	struck atomic.Pointer[instance] // set when the act is over
+}
+
+func (s *session) ambush(r *run, kind amqpproxy.Kind, act func(*instance) amqpproxy.Action) (*ambush, trap) {
+	a := &ambush{}
+	return a, func(in *instance, e amqpproxy.Event) amqpproxy.Action {
 		ours := slices.ContainsFunc(e.Deliveries, func(d amqpproxy.Delivery) bool { return s.book.find(d.MessageID).run == r })
-		if e.Kind != kind || !ours || sprung.Swap(true) {
+		if e.Kind != kind || !ours || a.sprung.Swap(true) {
 			return amqpproxy.Pass
 		}
-		defer struck.Store(in)
+		defer a.struck.Store(in)
 		return act(in)
-	})
-	err := s.send(ctx, s.Message.Body, keys...)
-	g.open()
-	if err != nil {
-		return nil, err
 	}
-	err = s.await(ctx, s.Timeout, func() (bool, error) {
-		if sprung.Load() {
-			return struck.Load() != nil, nil
+}
+
+// awaitAmbush returns the instance that was struck.
+func (s *session) awaitAmbush(ctx context.Context, a *ambush) (*instance, error) {
+	err := s.await(ctx, s.Timeout, func() (bool, error) {
+		if a.sprung.Load() {
+			return a.struck.Load() != nil, nil
 		}
 		return false, s.supervise(ctx)
 	})
 	if errors.Is(err, errDeadline) {
 		err = s.unanswered(s.Timeout)
 	}
-	return struck.Load(), err
+	return a.struck.Load(), err
+}
+
+// strike has n new keys arrive together, and waits for an ambush on them.
+func (s *session) strike(ctx context.Context, r *run, n int, kind amqpproxy.Kind, act func(*instance) amqpproxy.Action) (*instance, error) {
+	g := newGate()
+	a, spring := s.ambush(r, kind, act)
+	s.book.setTrap(func(in *instance, e amqpproxy.Event) amqpproxy.Action {
+		g.hold(in, e)
+		return spring(in, e)
+	})
+	err := s.send(ctx, s.Message.Body, s.newKeys(r, n)...)
+	g.open()
+	if err != nil {
+		return nil, err
+	}
+	return s.awaitAmbush(ctx, a)
+}
+
+func (s *session) killing(when string, then amqpproxy.Action) func(*instance) amqpproxy.Action {
+	return func(in *instance) amqpproxy.Action {
+		s.kill(in, when)
+		return then
+	}
+}
+
+func (s *session) killingLater(delay time.Duration, after string) func(*instance) amqpproxy.Action {
+	return func(in *instance) amqpproxy.Action {
+		time.AfterFunc(delay, func() { s.kill(in, fmt.Sprint(delay.Round(time.Microsecond), " after ", after)) })
+		return amqpproxy.Pass
+	}
 }
 
 // recover replaces a killed instance and lets it work. Effects that are still missing are waited
@@ -73,10 +103,7 @@ func (s *session) killAt(ctx context.Context, r *run, n int, kind amqpproxy.Kind
 	if kind == amqpproxy.Acknowledged && s.book.usesAutoAck() {
 		return noAcknowledgement
 	}
-	in, err := s.strike(ctx, r, n, kind, func(in *instance) amqpproxy.Action {
-		s.kill(in, when)
-		return then
-	})
+	in, err := s.strike(ctx, r, n, kind, s.killing(when, then))
 	if err != nil {
 		return err
 	}
@@ -98,6 +125,30 @@ func (s *session) killPassingAck(ctx context.Context, r *run) error {
 		n = 1
 	}
 	return s.killAt(ctx, r, n, amqpproxy.Acknowledged, amqpproxy.Pass, "as the acknowledgement leaves")
+}
+
+// killTwice reaches the code that only a redelivery runs. Its later runs wait a moment after the
+// acknowledgement, for a consumer that stores a message first and applies it then.
+func (s *session) killTwice(ctx context.Context, r *run) error {
+	if s.book.usesAutoAck() {
+		return noAcknowledgement
+	}
+	in, err := s.strike(ctx, r, s.burst(), amqpproxy.Delivered, s.killing("as the message arrives", amqpproxy.Pass))
+	if err != nil {
+		return err
+	}
+	second, spring := s.ambush(r, amqpproxy.Acknowledged, s.killingLater(s.pace*time.Duration(r.number)/2, "the acknowledgement"))
+	s.book.setTrap(spring)
+	if err := s.restart(ctx, in); err != nil {
+		return err
+	}
+	if in, err = s.awaitAmbush(ctx, second); err == nil {
+		_, err = in.process.Wait(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return s.recover(ctx, r, in)
 }
 
 // resubscription is how long a consumer has to get over a closed channel before it is restarted.
@@ -131,23 +182,16 @@ func (s *session) killAfterDelay(ctx context.Context, r *run) error {
 		return s.killWhenDone(ctx, r)
 	}
 	delay := s.span * time.Duration(r.number) / time.Duration(s.Kills)
-	killed := make(chan struct{})
 	var began time.Time
 	in, err := s.strike(ctx, r, s.burst(), amqpproxy.Delivered, func(in *instance) amqpproxy.Action {
 		began = time.Now()
-		time.AfterFunc(delay, func() {
-			defer close(killed)
-			s.kill(in, fmt.Sprint(delay.Round(time.Microsecond), " after the first delivery"))
-		})
-		return amqpproxy.Pass
+		return s.killingLater(delay, "the first delivery")(in)
 	})
+	if err == nil {
+		_, err = in.process.Wait(ctx)
+	}
 	if err != nil {
 		return err
-	}
-	select {
-	case <-killed:
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 	if last := locked(&s.book, func() time.Time { return s.book.settled }); s.book.unfinished() == nil && last.After(began) {
 		s.span = max(min(s.span, last.Sub(began)), s.span/2)

@@ -61,12 +61,10 @@ func (s *session) observeQueue(ctx context.Context, in *instance, kind amqpproxy
 				s.book.fail(fmt.Errorf("declare queue %q: %w", s.Queue, err))
 			}
 		})
-	case amqpproxy.Subscribed:
-		in.subscriptions.Add(1)
-	case amqpproxy.Unsubscribed:
-		in.subscriptions.Add(-1)
-	case amqpproxy.Polled:
-		in.polled.Store(true)
+	case amqpproxy.Subscribed, amqpproxy.Polled:
+		if !in.reading.Swap(true) {
+			s.event(evidence.Event{Actor: in.name, Kind: evidence.Repair, Detail: "started, and reads from the queue"})
+		}
 	}
 }
 

@@ -20,6 +20,7 @@ const (
 	restarted    = "restart"
 	twoInstances = "two-instances"
 	afterCommit  = "kill-after-commit"
+	killedTwice  = "kill-twice"
 	otherPayload = "other-payload"
 )
 
@@ -48,6 +49,8 @@ func trials() []*trial {
 			story: "The consumer is killed as it acknowledges, and the broker forgets the message. The work must be safe by then."},
 		{name: "kill-sweep", do: (*session).killAfterDelay, runs: func(c Config) int { return c.Kills }, kills: true, title: "SIGKILL at moments after delivery",
 			story: "The consumer is given a few messages and killed while it works, at another moment in each run."},
+		{name: killedTwice, do: (*session).killTwice, runs: times(3), kills: true, title: "SIGKILL, and again once the redelivery is acknowledged",
+			story: "The consumer is killed as messages arrive. Its successor is killed as it acknowledges one, or a moment later."},
 		{name: afterCommit, do: (*session).killAfterCommit, runs: times(6), kills: true, title: "SIGKILL after each database commit",
 			story: "The consumer is killed after its first commit for a message, in the next run after its second, and so on."},
 		{name: otherPayload, do: (*session).changePayload, title: "One key with another payload (not judged)",

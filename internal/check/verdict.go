@@ -16,6 +16,7 @@ import (
 // A Verdict is also the command's exit code.
 type Verdict int
 
+// The verdicts.
 const (
 	// Sound: every trial that applies was finished, and none lost or doubled an effect.
 	Sound Verdict = iota

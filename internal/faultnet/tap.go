@@ -89,7 +89,7 @@ func relayReplies(server *bufio.Reader, client io.Writer, committed func()) {
 			changed = false
 		case kind == 'C':
 			changed = changed || changes.Match(body)
-		case changed && string(message.Bytes()) == readyAndIdle:
+		case changed && message.String() == readyAndIdle:
 			changed = false
 			committed()
 		}

@@ -103,8 +103,10 @@ func open(database string) {
 		CREATE TABLE IF NOT EXISTS inbox (id text PRIMARY KEY)`)
 }
 
+// applyInbox waits as long as TAKEOVER says if it finds work that another process left.
 func applyInbox() {
-	for {
+	takeover, _ := time.ParseDuration(os.Getenv("TAKEOVER"))
+	for ; ; takeover = 0 {
 		var key string
 		err := db.QueryRow(`SELECT id FROM inbox WHERE id NOT IN (SELECT id FROM seen) LIMIT 1`).Scan(&key)
 		if errors.Is(err, sql.ErrNoRows) {
@@ -112,6 +114,7 @@ func applyInbox() {
 			continue
 		}
 		check(err)
+		time.Sleep(takeover)
 		once(key, key)
 	}
 }
