@@ -61,10 +61,11 @@ func randomKills(s *stage) {
 			victim = 1 - victim
 		}
 		ops := s.traffic.batch(opsPerKill)
-		moment := s.traffic.sent() + s.rand.IntN(len(ops)*9/10)
+		moment := s.traffic.sent() + s.rand.IntN(len(ops)*3/4)
 		burst := s.burst(ops)
 		s.await("the burst is under way", func() bool { return s.traffic.sent() > moment || burst.over() })
-		s.pause(time.Duration(s.rand.Int64N(int64(10 * time.Millisecond))))
+		s.pause(time.Duration(s.rand.Int64N(int64(5 * time.Millisecond))))
+		s.await("the victim is busy", func() bool { return fleet.slots[victim].open.Load() > 0 || burst.over() })
 		fleet.kill(victim)
 		fleet.start(victim)
 		s.finish(burst)
