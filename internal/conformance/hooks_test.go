@@ -11,6 +11,7 @@ import (
 
 func TestSomeoneElseCanApplyTheMigrations(t *testing.T) {
 	each(t, func(w *world) {
+		w = w.unmigrated()
 		checking := settings{Config: onceward.Config{NoMigrate: true, Setup: []string{"not SQL"}}}
 		p, err := w.tryOpen(checking)
 		w.mentions(err, "migrate it first")
