@@ -93,7 +93,8 @@ func (s *stage) mountDisk() {
 	})
 	s.await("the disk is mounted", func() bool { return !keeper.Alive() || strings.HasSuffix(keeper.Output(), "mounted\n") })
 	if !keeper.Alive() {
-		s.skip("a small disk needs the right to mount a tmpfs: " + strings.TrimSpace(strings.ReplaceAll(keeper.Output(), s.disk, "DIR")))
+		reason, _, _ := strings.Cut(strings.ReplaceAll(keeper.Output(), s.disk, "DIR"), "\n")
+		s.skip("a small disk needs the right to mount a tmpfs: " + reason)
 	}
 }
 

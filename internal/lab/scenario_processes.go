@@ -32,7 +32,7 @@ var processes = []Scenario{{
 	script: func(s *stage) { freeze(s, engine.BeforeCommit) },
 }, {
 	Name: randomKillsName, Title: "SIGKILL at random moments, under load", Quick: true, queues: anyQueue,
-	story: "Two plain `onceward serve` processes share the work. Each trial sends 1,000 new operations and 50 repeats, a fifth over HTTP and the rest " +
+	story: "Two unmodified serve processes share the work. Each trial sends 1,000 new operations and 50 repeats, a fifth over HTTP and the rest " +
 		"as messages (with no broker, all over HTTP). One process is killed at a seeded point of that burst, and replaced.",
 	script: randomKills,
 }}
