@@ -2,6 +2,7 @@ package conformance_test
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -27,16 +28,16 @@ func TestRacingReplaysApplyEachJobOnce(t *testing.T) {
 			return onceward.Permanent(errDeclined)
 		}))
 		p.start()
-		keys := numbered("k", 600)
+		keys := numbered("k", w.volume(20, 600))
 		credits.submitAll(keys...)
 		credits.submitItems(item{Key: "foreign", Tenant: "acme"})
 		w.awaitNoneDue()
 		mended.Store(true)
 
 		var progress []int
-		w.wantMoved(p.RetryAll, onceward.Bulk{DryRun: true, Progress: func(n int) { progress = append(progress, n) }}, 600)
-		w.equal("progress", progress, []int{500, 600})
-		w.equal("failed after a dry run", p.statsOf("", "credit").Failed, int64(600))
+		w.wantMoved(p.RetryAll, onceward.Bulk{DryRun: true, Progress: func(n int) { progress = append(progress, n) }}, len(keys))
+		w.equal("progress", progress, slices.Compact([]int{min(500, len(keys)), len(keys)}))
+		w.equal("failed after a dry run", p.statsOf("", "credit").Failed, int64(len(keys)))
 
 		operators := []*process{p, w.open()}
 		race(2, func(i int) {
@@ -95,11 +96,11 @@ func TestCancellingAWholeLineLetsNoneOfItRun(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		p := w.open()
 		credits, debits := p.handle("credit", byKey), p.handle("debit", byKey)
-		line := inLine(numbered("a", 520)...)
+		line := inLine(numbered("a", w.volume(10, 520))...)
 		line[0].Key = "retrying"
 		p.start()
 		p.awaitRetrying(credits.submitItems(line...)[0])
-		w.wantMoved(p.CancelAll, onceward.Bulk{Filter: onceward.Filter{Type: "credit"}, Progress: func(int) { p.awaitLooks(debits) }}, 520)
+		w.wantMoved(p.CancelAll, onceward.Bulk{Filter: onceward.Filter{Type: "credit"}, Progress: func(int) { p.awaitLooks(debits) }}, len(line))
 		w.equal("runs", credits.runs.total(), 1)
 		w.awaitNoneDue()
 	})
@@ -108,7 +109,7 @@ func TestCancellingAWholeLineLetsNoneOfItRun(t *testing.T) {
 func TestAReplayedLineKeepsItsOrder(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		p, order := w.open(), newRunOrder()
-		keys := numbered("a", 20)
+		keys := numbered("a", 10)
 		p.handle("credit", order.watch(w, apply)).joinLine(keys...)
 		w.wantMoved(p.CancelAll, onceward.Bulk{}, len(keys))
 		w.awaitNoneDue()

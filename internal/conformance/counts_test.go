@@ -69,7 +69,7 @@ func (p *process) listedKeys(f onceward.Filter) (keys []string) {
 
 func TestStatsAndHistoryAreTheSameBeforeAndAfterFolding(t *testing.T) {
 	each(t, func(w *world) {
-		p, credits, b := w.consuming(tidy, byKey)
+		p, credits, b := w.consuming(settings{}, byKey)
 		p.start()
 		p.oneOfEach(credits)
 		p.completes(credits.submitItems(item{Key: "completed", Tenant: "acme"})...)
@@ -101,6 +101,7 @@ func TestStatsAndHistoryAreTheSameBeforeAndAfterFolding(t *testing.T) {
 			w.equal("the backlog", []int64{minutes[0].Backlog, minutes[9].Backlog}, []int64{0, 2})
 		}
 		check()
+		p.restart()
 		w.eventually("the log to be folded", func() bool { return w.count("count_log") == 0 })
 		check()
 		for _, span := range []time.Duration{time.Second, 25 * time.Hour} {
@@ -112,7 +113,7 @@ func TestStatsAndHistoryAreTheSameBeforeAndAfterFolding(t *testing.T) {
 
 func TestTotalsOutliveTheHistory(t *testing.T) {
 	eachDialect(t, func(w *world) {
-		p := w.open(tidy)
+		p := w.open()
 		credits := p.handle("credit", apply)
 		credits.submitItems(item{Key: "old", RunAt: time.Now().Add(time.Hour)})
 		w.backdate("count_log", 2*oneDay, "at")

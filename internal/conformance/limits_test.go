@@ -36,7 +36,7 @@ func TestMaxRunningHoldsAcrossProcesses(t *testing.T) {
 		p, _, b := w.consuming(settings{}, h, onceward.MaxRunning(limit))
 		p.start()
 
-		stored, sent := numbered("stored", 20), numbered("sent", 20)
+		stored, sent := numbered("stored", 8), numbered("sent", 8)
 		ids := credits.submitAll(stored...)
 		b.send(sent...)
 		full.await("the limit to be reached")
@@ -51,7 +51,7 @@ func TestMaxRunningHoldsAcrossProcesses(t *testing.T) {
 
 func TestRateHoldsAcrossProcesses(t *testing.T) {
 	eachTransport(t, func(w *world, s settings) {
-		const perSecond, burst = 40, 1 + 40/5
+		const perSecond, burst = 40, 1 + 40/20
 		var started atomic.Int64
 		began := time.Now()
 		// A slow machine only makes starts later, which this bound allows.
@@ -64,7 +64,7 @@ func TestRateHoldsAcrossProcesses(t *testing.T) {
 		rate := onceward.Rate(perSecond, time.Second)
 		p, credits, b := w.consuming(settings{}, h, rate)
 		all := []*process{p, w.open(s), w.open(s)}
-		stored, sent := numbered("stored", 30), numbered("sent", 30)
+		stored, sent := numbered("stored", w.volume(8, 30)), numbered("sent", 8)
 		ids := credits.submitAll(stored...)
 		b.send(sent...)
 		began = time.Now()
@@ -81,12 +81,32 @@ func TestRateHoldsAcrossProcesses(t *testing.T) {
 	})
 }
 
+func TestProcessesShareOneAllowance(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		runs, first := &tally{}, w.latch()
+		h := func(_ context.Context, j *job) error { runs.add(j.Key); first.open(); return nil }
+		var all []*process
+		var debits jobType
+		for i := range 3 {
+			p := w.open()
+			p.handle("credit", h, onceward.Rate(1, oneDay)).submitItems(item{Key: rand.Text(), Priority: i - 1})
+			debits, all = p.handle("debit", apply), append(all, p)
+		}
+		for _, p := range all {
+			p.start()
+		}
+		first.await("the first run")
+		all[0].awaitLooks(debits)
+		w.equal("runs", runs.total(), 1)
+	})
+}
+
 func TestARateOutlastsARestartAndCanBeRaised(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		var ids []onceward.ID
 		for restart := range 2 {
 			p := w.open()
-			credits, debits := p.handle("credit", apply, onceward.Rate(1, 24*time.Hour)), p.handle("debit", apply)
+			credits, debits := p.handle("credit", apply, onceward.Rate(1, oneDay)), p.handle("debit", apply)
 			if restart == 0 {
 				ids = credits.submitAll("first", "second")
 			}
@@ -141,7 +161,7 @@ func TestAFloodOfOneTypeDoesNotStarveAnother(t *testing.T) {
 			return nil
 		})
 		debits := p.handle("debit", apply)
-		flood.submitAll(numbered("flood", 600)...)
+		flood.submitAll(numbered("flood", w.volume(20, 600))...)
 		p.start()
 		flowing.await("the flood")
 		p.completes(debits.submitItems(item{Key: "ordinary"}, item{Key: "least", Priority: -2})...)

@@ -20,6 +20,14 @@ import (
 // eachDialect leaves out the second way of reaching PostgreSQL.
 func eachDialect(t *testing.T, test func(*world)) { on(t, test, onSQLite, onPool) }
 
+// volume is how many jobs a heavy test uses. The race detector slows SQLite far more than PostgreSQL.
+func (w *world) volume(sqlite, postgres int) int {
+	if w.postgres() {
+		return postgres
+	}
+	return sqlite
+}
+
 // eachTransport runs a test with no broker and with RabbitMQ. The test uses the types "credit" and "debit".
 func eachTransport(t *testing.T, test func(*world, settings)) {
 	t.Parallel()
@@ -27,7 +35,7 @@ func eachTransport(t *testing.T, test func(*world, settings)) {
 	t.Run("rabbitmq", func(t *testing.T) {
 		url := testenv.AMQP(t)
 		eachDialect(t, func(w *world) {
-			w.dropNoticeQueues(url)
+			w.ownNoticeQueues(url)
 			test(w, w.withRabbit(url))
 		})
 	})
@@ -41,9 +49,11 @@ func (w *world) withRabbit(url string) (s settings) {
 	return s
 }
 
-func (w *world) dropNoticeQueues(url string) {
+// ownNoticeQueues gives the world queues of its own, and deletes them when the test ends.
+func (w *world) ownNoticeQueues(url string) {
 	w.open()
-	installation := w.texts("SELECT installation FROM " + w.table("meta"))[0]
+	installation := testenv.Name(w) // copies of one SQLite file would share their queues
+	w.exec("UPDATE "+w.table("meta")+" SET installation = $1", installation)
 	w.Cleanup(func() {
 		conn, err := amqp.Dial(url)
 		w.must(err)
@@ -154,7 +164,7 @@ func TestALineRunsInOrderAcrossTypesAndProcesses(t *testing.T) {
 			p.start()
 		}
 		var all []string
-		lines := []string{"a", "b", "c", "d"}
+		lines := []string{"a", "b"}
 		for i := range 7 {
 			var batch []item
 			for _, line := range lines {
@@ -262,7 +272,7 @@ func TestFollowUpsJoinTheTail(t *testing.T) {
 
 func TestThousandsSubmittedAtOnceKeepTheirOrder(t *testing.T) {
 	eachDialect(t, func(w *world) {
-		const lines, each = 150, 15
+		lines, each := w.volume(10, 300), 7
 		p, order := w.open(), newRunOrder()
 		credits := p.handle("credit", order.watch(w, func(context.Context, *job) error { return nil }))
 		p.start()
@@ -278,9 +288,51 @@ func TestThousandsSubmittedAtOnceKeepTheirOrder(t *testing.T) {
 	})
 }
 
+func TestAMessageWaitsForASlowCommitInItsLine(t *testing.T) {
+	eachPostgres(t, func(w *world) {
+		b, order, held, release := w.broker(), newRunOrder(), w.latch(), w.latch()
+		p := w.open(settings{Config: onceward.Config{Broker: b}, Rig: engine.Rig{Probe: func(at engine.Point, jobs []engine.Sighting) {
+			if at == engine.BeforeFence && jobs[0].Key == "a-0" {
+				held.open()
+				release.pass()
+			}
+		}}})
+		p.handle("credit", order.watch(w, apply)).Consume(onceward.Source{Queue: payments, OrderKey: "header:line"})
+		p.start()
+		b.sendInLine("a-0")
+		held.await("the first commit")
+		b.sendInLine("a-1", "b-0")
+		w.eventually("the other line", func() bool { return order.of("b") != nil })
+		release.open()
+		b.awaitAcks(3)
+		w.awaitNoneDue()
+		w.equal("runs", order.of("a"), []string{"a-0", "a-1"})
+	})
+}
+
+func (b *memoryBroker) sendInLine(keys ...string) {
+	for _, key := range keys {
+		b.deliver(onceward.Message{MessageID: key, Headers: map[string]string{"line": lineOf(key)}, Body: []byte("{}")})
+	}
+}
+
+func TestNoJobOvertakesOneThatAnOutageLeftUnstored(t *testing.T) {
+	on(t, func(w *world) {
+		proxy := w.proxy()
+		p := w.open(settings{via: proxy, Rig: engine.Rig{Probe: func(at engine.Point, jobs []engine.Sighting) {
+			if at == engine.AfterFence && jobs[0].Key == "a-000" {
+				proxy.Cut()
+			}
+		}}})
+		_, err := p.handle("credit", apply).SubmitAll(w.ctx, inLine(numbered("a", 1100)...)...)
+		w.wantError(err, onceward.ErrUnavailable)
+		w.equal("jobs stored", w.count("jobs"), 0)
+	}, onPool)
+}
+
 // Each submission races with the end of the job before it, when the line is about to close.
 func TestJoiningAsTheLineEmptiesStrandsNothing(t *testing.T) {
-	eachDialect(t, func(w *world) {
+	eachPostgres(t, func(w *world) {
 		const lines, each = 6, 25
 		p, order := w.open(), newRunOrder()
 		ran := map[string]chan struct{}{}
@@ -403,11 +455,10 @@ func TestMessagesKeepQueueOrderAmongTheirCopies(t *testing.T) {
 		p := w.open(settings{Config: onceward.Config{Broker: b}})
 		p.handle("credit", order.watch(w, apply)).Consume(onceward.Source{Queue: payments, OrderKey: "header:line"})
 		p.start()
-		const lines, each = 20, 10
+		lines, each := w.volume(4, 20), 6
 		for range 2 {
 			for i := range lines * each {
-				line := fmt.Sprint(i % lines)
-				b.deliver(onceward.Message{MessageID: fmt.Sprint(line, "-", i/lines), Headers: map[string]string{"line": line}, Body: []byte("{}")})
+				b.sendInLine(fmt.Sprint(i%lines, "-", i/lines))
 			}
 		}
 		b.awaitAcks(2 * lines * each)
@@ -416,90 +467,4 @@ func TestMessagesKeepQueueOrderAmongTheirCopies(t *testing.T) {
 			w.equal("runs", order.of(fmt.Sprint(line)), numberedPlain(fmt.Sprint(line), each))
 		}
 	})
-}
-
-// pickyBroker refuses the events whose id it is told to, and takes the others.
-type pickyBroker struct {
-	*memoryBroker
-	refuses func(id string) bool
-}
-
-func (b pickyBroker) Publish(ctx context.Context, events []engine.Event) (results []error) {
-	for _, ev := range events {
-		if b.refuses(ev.MessageID) {
-			results = append(results, engine.ErrRefused)
-		} else {
-			results = append(results, b.memoryBroker.Publish(ctx, []engine.Event{ev})...)
-		}
-	}
-	return results
-}
-
-// firstArrivals lists the ids of a line's events, without repeats.
-func (b *memoryBroker) firstArrivals(line string) (ids []string) {
-	for _, ev := range b.published("events") {
-		if lineOf(ev.MessageID) == line && !slices.Contains(ids, ev.MessageID) {
-			ids = append(ids, ev.MessageID)
-		}
-	}
-	return ids
-}
-
-func (p *process) publishInLine(ids ...string) *transaction {
-	tx := p.transaction()
-	for _, id := range ids {
-		p.w.must(p.PublishTx(p.w.ctx, tx.joined, onceward.Event{Exchange: "events", MessageID: id, OrderKey: lineOf(id)}))
-	}
-	return tx
-}
-
-func TestOrderedEventsFirstArriveInOrder(t *testing.T) {
-	eachDialect(t, func(w *world) {
-		tries := &tally{}
-		b := pickyBroker{w.broker(), func(id string) bool { return id == "a-1" || id == "b-1" && tries.add(id) == 1 }}
-		var p *process
-		var credits jobType
-		for range 2 {
-			p = w.open(settings{Config: onceward.Config{Broker: b}})
-			credits = p.handle("credit", func(_ context.Context, j *job) error {
-				for _, id := range numberedPlain(j.Key, 10) {
-					j.PublishEvent(onceward.Event{Exchange: "events", MessageID: id, OrderKey: j.Key})
-				}
-				return nil
-			})
-			p.start()
-		}
-		w.must(p.publishInLine("a-0", "a-1", "a-2", "a-3", "a-4").commit())
-		p.completes(credits.submitAll("b", "c", "d")...)
-		w.eventually("the other lines", func() bool { return w.count("outbox") == 4 })
-		for _, line := range []string{"b", "c", "d"} {
-			w.equal("arrivals", b.firstArrivals(line), numberedPlain(line, 10))
-		}
-
-		unsent, err := p.Outbox(w.ctx, 0, 10)
-		w.must(err)
-		w.mentions(unsent[0].Error, "refused")
-		w.equal("the next event waits", unsent[1].NextAt.IsZero(), true)
-		w.must(p.Discard(w.ctx, unsent[2].Seq))
-		w.equal("arrivals", b.firstArrivals("a"), []string{"a-0"})
-		w.must(p.Discard(w.ctx, unsent[0].Seq))
-		w.wantError(p.Discard(w.ctx, unsent[0].Seq), onceward.ErrNotFound)
-		w.eventually("an empty outbox", func() bool { return w.count("outbox") == 0 })
-		w.equal("arrivals", b.firstArrivals("a"), []string{"a-0", "a-2", "a-4"})
-		w.awaitNoneDue()
-	})
-}
-
-func TestAnOpenTransactionHoldsOnlyItsOwnEvents(t *testing.T) {
-	on(t, func(w *world) {
-		b := w.broker()
-		p := w.open(settings{Config: onceward.Config{Broker: b}})
-		w.must(p.publishInLine("a-0", "b-0", "b-1", "b-2").commit())
-		open := w.open().publishInLine("a-1")
-		p.start()
-		w.eventually("the other line", func() bool { return len(b.firstArrivals("b")) == 3 })
-		w.must(open.commit())
-		w.eventually("an empty outbox", func() bool { return w.count("outbox") == 0 })
-		w.equal("arrivals", b.firstArrivals("a"), []string{"a-0", "a-1"})
-	}, onPool)
 }

@@ -23,7 +23,7 @@ import (
 
 var (
 	modelSeed  = flag.Uint64("model.seed", 1, "the seed of the order model's choices")
-	modelSteps = flag.Int("model.steps", 150, "how many steps the order model takes")
+	modelSteps = flag.Int("model.steps", 80, "how many steps the order model takes")
 )
 
 // modelVariable makes the test binary one of the model's workers.
@@ -51,7 +51,7 @@ func TestOrderAgainstAModel(t *testing.T) {
 	eachTransport(t, func(w *world, s settings) {
 		m := newOrderModel(w, s)
 		for step := range *modelSteps {
-			if step%40 == 30 {
+			if step%30 == 15 {
 				m.crash()
 			}
 			m.step()

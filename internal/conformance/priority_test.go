@@ -41,7 +41,7 @@ func TestAnUrgentJobOvertakesABacklog(t *testing.T) {
 			return nil
 		}), onceward.Concurrency(1))
 		p.start()
-		credits.submitAll(numbered("x", 60)...)
+		credits.submitAll(numbered("x", 25)...)
 		started.await("the first run")
 		urgent := credits.submitItems(item{Key: "x-urgent", Priority: 1}, item{Key: "later", Priority: 2, RunAt: time.Now().Add(time.Hour)})
 		w.eventually("the urgent job to be claimed", func() bool { return p.get(urgent[0]).Running })

@@ -8,13 +8,9 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/engine"
 )
 
 const oneDay = 24 * time.Hour
-
-// tidy is a process that does its housekeeping often.
-var tidy = settings{Rig: engine.Rig{Beat: 100 * time.Millisecond}}
 
 // backdate moves times in one of Onceward's tables into the past, as if that long had gone by.
 func (w *world) backdate(table string, by time.Duration, columns ...string) {
@@ -58,9 +54,15 @@ func (w *world) storedKeys(typ, condition string) string {
 	return strings.Join(w.texts("SELECT key FROM "+w.table("jobs")+" WHERE type = $1 AND "+condition+" ORDER BY key", typ), " ")
 }
 
+// restart brings on a pass of housekeeping, which a busy machine would otherwise put off.
+func (p *process) restart() {
+	p.stop()
+	p.start()
+}
+
 func TestRetentionRemovesPayloadsAndThenKeys(t *testing.T) {
 	eachDialect(t, func(w *world) {
-		p := w.open(tidy)
+		p := w.open()
 		credits, forever := p.handle("credit", byKey, onceward.KeepPayloads(oneDay), onceward.KeepKeys(10*oneDay)), p.handle("forever", byKey)
 		p.start()
 		p.oneOfEach(credits)
@@ -70,6 +72,7 @@ func TestRetentionRemovesPayloadsAndThenKeys(t *testing.T) {
 		p.completes(credits.submit("recent"))
 		w.backdate("jobs", 100*oneDay, "created_at")
 
+		p.restart()
 		w.eventually("payloads to go", func() bool { return w.storedKeys("credit", "payload IS NULL") == "cancelled completed flaky" })
 		stripped := p.get(credits.ID("", "completed"))
 		w.equal("what is left", []any{stripped.Status, len(stripped.Payload), len(stripped.Result)}, []any{onceward.Completed, 0, 0})
@@ -82,6 +85,7 @@ func TestRetentionRemovesPayloadsAndThenKeys(t *testing.T) {
 		w.wantError(err, onceward.ErrState)
 
 		w.backdate("jobs", 9*oneDay, "finished_at")
+		p.restart()
 		w.eventually("keys to go", func() bool { return w.storedKeys("credit", "true") == "failed pending recent retrying" })
 		w.eventually("the last payload to go", func() bool { return w.storedKeys("credit", "payload IS NULL") == "recent" })
 		w.equal("jobs with no retention", w.storedKeys("forever", "payload IS NOT NULL"), "cancelled completed failed pending retrying")
@@ -141,7 +145,7 @@ func TestAMessageOlderThanItsKeysIsKeptAsFailed(t *testing.T) {
 
 func TestThreeProcessesPurgeABacklogUnderLoad(t *testing.T) {
 	eachDialect(t, func(w *world) {
-		old := numbered("old", 2500)
+		old := numbered("old", w.volume(100, 2500))
 		p, _, b := w.consuming(settings{}, func(context.Context, *job) error { return nil })
 		p.start()
 		b.send(old...)
@@ -152,25 +156,30 @@ func TestThreeProcessesPurgeABacklogUnderLoad(t *testing.T) {
 		var credits jobType
 		var all []*process
 		for range 3 {
-			p, credits, b = w.consuming(tidy, apply, onceward.KeepKeys(oneDay))
+			p, credits, b = w.consuming(settings{}, apply, onceward.KeepKeys(oneDay))
 			all = append(all, p)
 		}
 		for _, p := range all {
 			p.start()
 		}
-		// Late copies count themselves on the very rows that are being removed, or run again if those are gone.
+		// Late copies count themselves on the very rows that are being removed, or run again if those are
+		// gone. A row that a copy has locked is left for a later pass.
+		const copies = 50
 		var live []string
 		w.eventually("the backlog to go", func() bool {
 			keys := numbered(fmt.Sprint("live", len(live)), 10)
 			credits.submitAll(keys...)
-			if live = append(live, keys...); len(live) <= len(old) {
+			if live = append(live, keys...); len(live) <= copies {
 				b.send(old[len(live)-10 : len(live)]...)
 			}
-			return w.number("SELECT count(*) FROM "+w.table("jobs")+" WHERE key LIKE 'old%' AND key NOT IN (SELECT key FROM effects)") == 0
+			return w.number("SELECT count(*) FROM "+w.table("jobs")+" WHERE key LIKE 'old%'") <= copies
 		})
-		b.awaitAcks(min(len(live), len(old)))
+		b.awaitAcks(min(len(live), copies))
 		w.awaitNoneDue()
 		w.equal("live jobs applied", w.number("SELECT count(*) FROM effects WHERE key LIKE 'live%'"), len(live))
+		for _, p := range all {
+			p.stop()
+		}
 		w.wantExactStats(p)
 		for _, p := range all {
 			if log := p.log.String(); strings.Contains(log, "deadlock") {

@@ -57,7 +57,8 @@ func TestProcessesMakeOneJobOfEachTick(t *testing.T) {
 
 func TestMissedTicksAreSkippedOrCaughtUp(t *testing.T) {
 	eachDialect(t, func(w *world) {
-		const downtime = 10 * time.Hour
+		missed := w.volume(20, 600)
+		downtime := time.Duration(missed) * time.Minute
 		run := func() *process {
 			p := w.open()
 			p.handle("credit", apply).
@@ -73,7 +74,7 @@ func TestMissedTicksAreSkippedOrCaughtUp(t *testing.T) {
 		w.backdate("schedules", downtime, "last_at")
 
 		p, other := run(), run()
-		w.eventually("the missed ticks", func() bool { return len(w.ticksOf("owed")) >= 600 && len(w.ticksOf("fresh")) > 0 })
+		w.eventually("the missed ticks", func() bool { return len(w.ticksOf("owed")) >= missed && len(w.ticksOf("fresh")) > 0 })
 		w.awaitNoneDue()
 		p.stop()
 		other.stop()
