@@ -68,7 +68,7 @@ Exit codes: 0 sound in these trials, 1 faulty, 2 could not judge.`,
 	set.IntVar(&c.Kills, "kills", c.Kills, "`number` of moments at which to kill")
 	set.IntVar(&c.Rounds, "rounds", c.Rounds, "`number` of races between two instances")
 	set.StringSliceVar(&c.Skip, "skip", nil, "`trials` to leave out: "+strings.Join(check.Skippable(), ", "))
-	set.DurationVar(&c.Settle, "settle", c.Settle, "how long an acknowledged message may take to have its effect")
+	set.DurationVar(&c.Settle, "settle", c.Settle, "how long to wait for the next missing effect before it counts as lost")
 	set.DurationVar(&c.Timeout, "timeout", c.Timeout, "how long to wait for a start, an acknowledgement or a count")
 	return cmd
 }

@@ -192,6 +192,12 @@ func (s *session) countAll(ctx context.Context, stopped error) error {
 	if err = cmp.Or(err, s.recount(ctx, keys...)); ctx.Err() != nil {
 		err = errInterrupted
 	}
+	if slices.ContainsFunc(keys, func(k *key) bool { return k.lost && k.effects > 0 }) {
+		err = errors.New("an effect came after it had been given up for lost: raise --settle")
+		for _, k := range keys {
+			k.lost = false
+		}
+	}
 	for _, r := range s.runs {
 		if len(r.keys) > 0 && r.err == nil {
 			r.err = err

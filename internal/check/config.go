@@ -26,7 +26,7 @@ type Config struct {
 	Kills, Rounds int
 	// Skip names trials to leave out.
 	Skip []string
-	// Settle is how long an effect may come after its acknowledgement, before it counts as lost.
+	// Settle is how long to wait for the next missing effect before it counts as lost.
 	Settle time.Duration
 	// Timeout bounds every other wait. When it passes, nothing is judged.
 	Timeout time.Duration

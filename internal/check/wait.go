@@ -118,47 +118,45 @@ func missing(keys []*key) []*key {
 	return slices.DeleteFunc(slices.Clone(keys), func(k *key) bool { return k.effects > 0 || k.lost })
 }
 
-// awaitEffects reports whether every key had an effect within limit.
+// awaitEffects reports whether every key had an effect, before limit passed with no new one.
 func (s *session) awaitEffects(ctx context.Context, limit time.Duration, keys ...*key) (bool, error) {
-	err := s.awaitRunning(ctx, limit, func() (bool, error) {
-		err := s.recount(ctx, missing(keys)...)
-		return len(missing(keys)) == 0, err
-	})
-	if errors.Is(err, errDeadline) {
-		return false, nil
+	for left := missing(keys); len(left) > 0; left = missing(left) {
+		err := s.awaitRunning(ctx, limit, func() (bool, error) {
+			err := s.recount(ctx, left...)
+			return len(missing(left)) < len(left), err
+		})
+		if errors.Is(err, errDeadline) {
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
 	}
-	return err == nil, err
+	return true, nil
 }
 
-// resolve waits until each key has an effect or is known to be lost.
+// resolve waits until each key has an effect, or is known to be lost or rejected.
 //
 // No signal says that an effect will never come, and time alone says nothing on a slow machine. So a
-// key is lost only if the broker is done with it, the settling time has passed, and a witness that
-// was published after that has had its effect, with time to spare in proportion to its own.
+// key is lost only if the broker is done with it, no effect has appeared for the settling time, and
+// none does while a witness has its own. A consumer that works off a backlog is thus waited for.
 func (s *session) resolve(ctx context.Context, witnessBody []byte, keys ...*key) error {
 	if err := s.drain(ctx, s.Timeout); err != nil {
 		return err
 	}
-	brief := min(s.Settle, 2*time.Second)
-	if all, err := s.awaitEffects(ctx, brief, keys...); all || err != nil {
-		return err
-	}
-	s.progress.Say(fmt.Sprintf("waiting up to %s for effects that are missing: %d", s.Settle, len(missing(keys))))
-	if all, err := s.awaitEffects(ctx, s.Settle-brief, keys...); all || err != nil {
-		return err
-	}
-	took, err := s.witness(ctx, witnessBody)
-	if err != nil {
-		return err
-	}
-	if all, err := s.awaitEffects(ctx, time.Second+5*took, keys...); all || err != nil {
-		return err
-	}
-	if err := s.drain(ctx, s.Timeout); err != nil {
-		return err
-	}
-	if err := s.recount(ctx, missing(keys)...); err != nil {
-		return err
+	announce := time.AfterFunc(2*time.Second, func() {
+		s.progress.Say(fmt.Sprintf("effects are missing: waiting until none has appeared for %s", s.Settle))
+	})
+	defer announce.Stop()
+	for progressed := true; progressed; {
+		if all, err := s.awaitEffects(ctx, s.Settle, keys...); all || err != nil {
+			return err
+		}
+		before := len(missing(keys))
+		if err := s.lastCall(ctx, witnessBody, keys); err != nil {
+			return err
+		}
+		progressed = len(missing(keys)) < before
 	}
 	for _, k := range missing(keys) {
 		// A rejected message may be safe in a dead-letter queue.
@@ -168,6 +166,21 @@ func (s *session) resolve(ctx context.Context, witnessBody []byte, keys ...*key)
 		}
 	}
 	return nil
+}
+
+// lastCall gives keys time in proportion to what a witness takes, and counts them once more.
+func (s *session) lastCall(ctx context.Context, witnessBody []byte, keys []*key) error {
+	took, err := s.witness(ctx, witnessBody)
+	if err == nil {
+		_, err = s.awaitEffects(ctx, time.Second+5*took, keys...)
+	}
+	if err == nil {
+		err = s.drain(ctx, s.Timeout)
+	}
+	if err != nil {
+		return err
+	}
+	return s.recount(ctx, missing(keys)...)
 }
 
 // witness shows that the consumer works, and how long it now takes over a message.
