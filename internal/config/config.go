@@ -4,17 +4,16 @@ package config
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
+	"log/slog"
 	"os"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/onceward/onceward/access"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/sqltext"
 )
@@ -35,11 +34,18 @@ type Config struct {
 	Brokers       []string
 	BrokerTLS     *tls.Config
 	Listen        string
+	TLS           *tls.Config
+	Guard         access.Guard
+	NoMigrate     bool
+	LogJSON       bool
+	LogLevel      slog.Level
 	MaxPayload    int
 	ShutdownGrace time.Duration
 	Setup         []string
 	// Handlers has each handler after the one that its OnFailure names.
 	Handlers []Handler
+	// Excused are the mistakes that Flags.Offline let pass, in the order of the file.
+	Excused []error
 }
 
 // Database says where the jobs are kept.
@@ -53,16 +59,18 @@ type Database struct {
 // from the file.
 type Flags struct {
 	File, Database, Broker, Listen string
+	NoMigrate                      bool
+	// Offline is for a caller that serves nothing, and may lack serve's secrets. Mistakes in the
+	// settings that only serve uses go to Config.Excused, and their values are not to be trusted.
+	Offline bool
 }
 
 // Load reads and checks the settings. The default file may be missing if a database is given.
 func Load(flags Flags) (*Config, error) {
-	flags = Flags{
-		File:     cmp.Or(flags.File, os.Getenv("ONCEWARD_CONFIG")),
-		Database: cmp.Or(flags.Database, os.Getenv("ONCEWARD_DATABASE")),
-		Broker:   cmp.Or(flags.Broker, os.Getenv("ONCEWARD_BROKER")),
-		Listen:   cmp.Or(flags.Listen, os.Getenv("ONCEWARD_LISTEN")),
-	}
+	flags.File = cmp.Or(flags.File, os.Getenv("ONCEWARD_CONFIG"))
+	flags.Database = cmp.Or(flags.Database, os.Getenv("ONCEWARD_DATABASE"))
+	flags.Broker = cmp.Or(flags.Broker, os.Getenv("ONCEWARD_BROKER"))
+	flags.Listen = cmp.Or(flags.Listen, os.Getenv("ONCEWARD_LISTEN"))
 	file := cmp.Or(flags.File, DefaultFile)
 	text, err := os.ReadFile(file)
 	if flags.File == "" && errors.Is(err, fs.ErrNotExist) {
@@ -76,22 +84,52 @@ func Load(flags Flags) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return read(top, flags)
+}
+
+func read(top *table, flags Flags) (*Config, error) {
+	tokens := top.get("tokens")
 	cfg := &Config{
 		Namespace:     readNamespace(top.get("namespace")),
-		BrokerTLS:     readTLS(top.get("broker_tls")),
+		BrokerTLS:     readBrokerTLS(top.get("broker_tls")),
+		TLS:           readServerTLS(top.get("tls")),
+		Guard:         readGuard(tokens, top.get("hosts")),
+		NoMigrate:     top.get("no_migrate").boolean() || flags.NoMigrate,
+		LogJSON:       top.get("log_format").choice("text", "json") == "json",
+		LogLevel:      logLevels[top.get("log_level").choice("debug", "info", "warn", "error")],
 		MaxPayload:    top.get("max_payload").size(largestPayload),
 		ShutdownGrace: top.get("shutdown_grace").duration(),
 		Setup:         each(top.get("setup"), value.literal),
 		Handlers:      readHandlers(top.get("handlers")),
 	}
 	// An overridden key is not read, so the variables that it names need not be set.
-	err = errors.Join(cfg.setDatabase(flags.Database, top.get("database")),
-		cfg.setBrokers(flags.Broker, top.get("broker")), cfg.setListen(flags.Listen, top.get("listen")))
-	if err = errors.Join(top.doc.finish(), err); err != nil {
-		return nil, err
+	badDatabase := cfg.setDatabase(flags.Database, top.get("database"))
+	badBroker := cfg.setBrokers(flags.Broker, top.get("broker"))
+	// Tokens that are listed and cannot be read are a mistake of their own.
+	protected := len(each(tokens, value.given)) > 0 || flags.Offline && flags.Listen != ""
+	badListen := cfg.setListen(flags.Listen, top.get("listen"), protected)
+
+	var errs []error
+	for _, m := range append(top.doc.finish(), mistake{key: "database", err: badDatabase}, mistake{key: "broker", err: badBroker}, mistake{key: "listen", err: badListen}) {
+		if m.err == nil {
+			continue
+		}
+		if !flags.Offline || m.unknown || neededOffline.MatchString(m.key) {
+			errs = append(errs, m.err)
+		} else if cfg.Excused = append(cfg.Excused, m.err); strings.HasPrefix(m.key, "broker") {
+			cfg.Brokers = nil
+		}
+	}
+	if errs != nil {
+		return nil, errors.Join(errs...)
 	}
 	return cfg, nil
 }
+
+var (
+	neededOffline = regexp.MustCompile(`^(database|namespace|max_payload|handlers(\.([\w-]+|".*")\.(schema|compare(\[\d+\])?|keep_\w+))?)$`)
+	logLevels     = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
+)
 
 func (c *Config) setDatabase(override string, v value) (err error) {
 	if override != "" {
@@ -155,67 +193,10 @@ func (c *Config) setBrokers(override string, v value) error {
 	return nil
 }
 
-func (c *Config) setListen(override string, v value) error {
-	if c.Listen = override; override == "" {
-		c.Listen = cmp.Or(v.filled(), DefaultListen)
-	}
-	err := checkListen(c.Listen)
-	if err != nil && override != "" {
-		return fmt.Errorf("--listen or ONCEWARD_LISTEN: %w", err)
-	} else if err != nil {
-		v.fail("%w", err)
-	}
-	return nil
-}
-
-func checkListen(address string) error {
-	host, port, err := net.SplitHostPort(address)
-	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
-		return fmt.Errorf("%q is not a host and a port, such as %s", address, DefaultListen)
-	}
-	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return fmt.Errorf("%q is not a loopback address, and the API has no access tokens to protect it: use 127.0.0.1:%s", address, port)
-	}
-	return nil
-}
-
 func readNamespace(v value) string {
 	name := cmp.Or(v.filled(), engine.DefaultNamespace)
 	if err := engine.CheckNamespace(name); err != nil {
 		v.fail("%w", err)
 	}
 	return name
-}
-
-func readTLS(v value) *tls.Config {
-	if !v.given() {
-		return nil
-	}
-	t, cfg := v.table(), &tls.Config{}
-	if ca := t.get("ca"); ca.given() {
-		cfg.RootCAs = x509.NewCertPool()
-		if !cfg.RootCAs.AppendCertsFromPEM(readPEM(ca)) {
-			ca.fail("the file holds no PEM certificate")
-		}
-	}
-	if certificate, key := t.get("certificate"), t.get("key"); certificate.given() || key.given() {
-		pair, err := tls.X509KeyPair(readPEM(certificate.required()), readPEM(key.required()))
-		if err != nil && !v.doc.failed[key.Key] {
-			certificate.fail("%w", err)
-		}
-		cfg.Certificates = []tls.Certificate{pair}
-	}
-	return cfg
-}
-
-func readPEM(v value) []byte {
-	path := v.path()
-	if strings.Contains(path, "-----BEGIN") {
-		v.fail("must be the path of a file, not its content")
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		v.fail("%w", err)
-	}
-	return trimMark(content)
 }

@@ -39,8 +39,10 @@ type document struct {
 }
 
 type mistake struct {
-	line int
-	err  error
+	line    int
+	key     string
+	err     error
+	unknown bool
 }
 
 // parse returns the top table of a file.
@@ -63,7 +65,8 @@ func parse(file string, text []byte) (*table, error) {
 func trimMark(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF")) }
 
 // finish reports every mistake, and every key that nothing has read, in the order of the file.
-func (d *document) finish() error {
+func (d *document) finish() []mistake {
+	others := len(d.mistakes)
 	for _, t := range d.tables {
 		known := strings.Join(t.known, ", ")
 		for _, name := range slices.Sorted(maps.Keys(t.members)) {
@@ -72,12 +75,11 @@ func (d *document) finish() error {
 			}
 		}
 	}
-	slices.SortStableFunc(d.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
-	errs := make([]error, len(d.mistakes))
-	for i, m := range d.mistakes {
-		errs[i] = m.err
+	for i := others; i < len(d.mistakes); i++ {
+		d.mistakes[i].unknown = true
 	}
-	return errors.Join(errs...)
+	slices.SortStableFunc(d.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
+	return d.mistakes
 }
 
 var bareKey = regexp.MustCompile(`^[\w-]+$`)

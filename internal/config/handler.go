@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/jsondoc"
 )
 
@@ -26,10 +27,18 @@ type Handler struct {
 	Fields                     map[string]Located[jsondoc.Pointer]
 	Compare                    []string
 
-	Consume []Located[onceward.Source]
-	SQL     []Statement
-	Webhook *Webhook
-	// Publish has a nil Body where the payload is to be sent.
+	// MaxRunning, and Rate runs in each RatePer, hold for all processes together.
+	MaxRunning, Rate       int
+	RatePer                time.Duration
+	KeepPayloads, KeepKeys time.Duration
+	KeepMessages           bool
+
+	Schedules []Schedule
+	Consume   []Located[onceward.Source]
+	SQL       []Statement
+	Webhook   *Webhook
+	// Publish has a nil Body where the payload is to be sent. An OrderKey that begins with a slash
+	// is a JSON Pointer into the payload.
 	Publish []onceward.Event
 }
 
@@ -98,12 +107,18 @@ func readHandler(name string, t *table) Handler {
 		Fields: entries(t.get("fields"), func(_ string, v value) Located[jsondoc.Pointer] {
 			return Located[jsondoc.Pointer]{v.Place, v.pointer()}
 		}),
-		Compare: each(t.get("compare"), func(v value) string { return v.pointer().String() }),
-		Consume: each(t.get("consume"), readSource),
-		SQL:     each(t.get("sql"), readStatement),
-		Webhook: readWebhook(webhook),
-		Publish: each(t.get("publish"), readEvent),
+		Compare:      each(t.get("compare"), func(v value) string { return v.pointer().String() }),
+		MaxRunning:   t.get("max_running").integer(1),
+		KeepPayloads: t.get("keep_payloads").duration(),
+		KeepKeys:     t.get("keep_keys").duration(),
+		KeepMessages: t.get("keep_messages").boolean(),
+		Schedules:    each(t.get("schedule"), readSchedule),
+		Consume:      each(t.get("consume"), readSource),
+		SQL:          each(t.get("sql"), readStatement),
+		Webhook:      readWebhook(webhook),
+		Publish:      each(t.get("publish"), readEvent),
 	}
+	h.Rate, h.RatePer = readRate(t.get("rate"))
 	switch {
 	case h.SQL != nil && h.Webhook != nil:
 		webhook.fail("a handler has sql or a webhook, not both")
@@ -128,9 +143,11 @@ func readSource(v value) Located[onceward.Source] {
 	queue := t.get("queue").required()
 	queue.filled()
 	return Located[onceward.Source]{v.Place, onceward.Source{
-		Queue:  queue.name(),
-		Key:    each(t.get("key"), readSelector),
-		Tenant: readSelector(t.get("tenant")),
+		Queue:    queue.name(),
+		Key:      each(t.get("key"), readSelector),
+		Tenant:   readSelector(t.get("tenant")),
+		OrderKey: readSelector(t.get("order_key")),
+		Priority: t.get("priority").between(engine.MinPriority, engine.MaxPriority),
 		When: entries(t.get("when"), func(selector string, v value) string {
 			checkSelector(v, selector)
 			return v.scalar()
@@ -171,6 +188,10 @@ func readEvent(v value) onceward.Event {
 		ContentType:    t.get("content_type").name(),
 		Headers:        entries(t.get("headers"), func(_ string, v value) string { return v.scalar() }),
 		DropUnroutable: t.get("drop_unroutable").boolean(),
+	}
+	orderKey := t.get("order_key")
+	if event.OrderKey = orderKey.name(); strings.HasPrefix(orderKey.filled(), "/") {
+		orderKey.pointer()
 	}
 	if body := t.get("body"); body.given() {
 		event.Body = append([]byte{}, body.text()...)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"math"
 	"os"
@@ -26,11 +27,13 @@ type value struct {
 
 func (v value) given() bool { return v.raw != nil }
 
+func (v value) failed() bool { return v.doc.failed[v.Key] }
+
 // fail records the value's first mistake: any other would only follow from it.
 func (v value) fail(format string, args ...any) {
-	if !v.doc.failed[v.Key] {
+	if !v.failed() {
 		v.doc.failed[v.Key] = true
-		v.doc.mistakes = append(v.doc.mistakes, mistake{v.Line, v.Errorf(format, args...)})
+		v.doc.mistakes = append(v.doc.mistakes, mistake{line: v.Line, key: v.Key, err: v.Errorf(format, args...)})
 	}
 }
 
@@ -51,6 +54,9 @@ func (v value) boolean() bool { return as[bool](v, "true or false") }
 // literal is a string as it is written.
 func (v value) literal() string { return as[string](v, "a string in quotes") }
 
+// ErrUnset is wrapped by the mistake of a ${NAME} that the environment lacks.
+var ErrUnset = errors.New("is not set")
+
 var variable = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
 
 // text is a string with each ${NAME} taken from the environment.
@@ -59,7 +65,7 @@ func (v value) text() string {
 		name := reference[2 : len(reference)-1]
 		text, ok := os.LookupEnv(name)
 		if !ok {
-			v.fail("the environment variable %s is not set", name)
+			v.fail("the environment variable %s %w", name, ErrUnset)
 		}
 		return text
 	})
@@ -70,6 +76,15 @@ func (v value) filled() string {
 	text := v.text()
 	if text == "" && v.given() {
 		v.fail("must not be empty")
+	}
+	return text
+}
+
+// choice is one of some words, or "" if it is absent.
+func (v value) choice(words ...string) string {
+	text := v.text()
+	if v.given() && !slices.Contains(words, text) {
+		v.fail("must be one of %s", strings.Join(words, ", "))
 	}
 	return text
 }
@@ -100,10 +115,12 @@ func (v value) resolve(path string) string {
 	return filepath.Join(filepath.Dir(v.File), path)
 }
 
-func (v value) integer(least int64) int {
+func (v value) integer(least int64) int { return v.between(least, math.MaxInt32) }
+
+func (v value) between(least, most int64) int {
 	n := as[int64](v, "a whole number, with no quotes")
-	if v.given() && (n < least || n > math.MaxInt32) {
-		v.fail("must be from %d to %d", least, math.MaxInt32)
+	if v.given() && (n < least || n > most) {
+		v.fail("must be from %d to %d", least, most)
 	}
 	return int(n)
 }
@@ -112,13 +129,25 @@ func (v value) duration() time.Duration {
 	if !v.given() {
 		return 0
 	}
-	const want = `a duration above zero, such as "500ms", "30s", "5m" or "24h"`
+	const want = `a duration above zero, such as "500ms", "30s", "5m", "24h" or "30d"`
 	as[string](v, want)
-	d, err := time.ParseDuration(v.text())
-	if err != nil || d <= 0 {
+	d := parseDuration(v.text())
+	if d == 0 {
 		v.fail("must be %s", want)
 	}
 	return d
+}
+
+var leadingDays = regexp.MustCompile(`^\d+(\.\d+)?d`)
+
+// parseDuration also takes days, of 24 hours. It gives zero for anything but a positive duration.
+func parseDuration(text string) time.Duration {
+	// Repeating the count as hours leaves fractions and overflow to the parser.
+	text = leadingDays.ReplaceAllStringFunc(text, func(days string) string {
+		return strings.Repeat(strings.TrimSuffix(days, "d")+"h", 24)
+	})
+	d, _ := time.ParseDuration(text)
+	return max(d, 0)
 }
 
 func (v value) size(limit uint64) int {

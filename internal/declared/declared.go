@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/config"
@@ -59,6 +61,12 @@ func (hs Handlers) Register(app *onceward.App) error {
 		if err := app.Check(); err != nil {
 			return h.At.Errorf("%w", err)
 		}
+		for _, s := range h.Schedules {
+			t.Schedule(s.Schedule, s.Payload)
+			if err := app.Check(); err != nil {
+				return s.At.Errorf("%w", err)
+			}
+		}
 		for _, source := range h.Consume {
 			t.Consume(source.Value)
 			if err := app.Check(); err != nil {
@@ -83,7 +91,11 @@ func (h *handler) options() []onceward.Option {
 	options := []onceward.Option{
 		onceward.MaxAttempts(h.MaxAttempts), onceward.Backoff(h.Backoff), onceward.Timeout(h.Timeout),
 		onceward.Concurrency(h.Concurrency), onceward.RetryFor(h.RetryFor), onceward.OnFailure(h.OnFailure),
-		onceward.Compare(h.Compare...),
+		onceward.Compare(h.Compare...), onceward.MaxRunning(h.MaxRunning), onceward.Rate(h.Rate, h.RatePer),
+		onceward.KeepPayloads(h.KeepPayloads), onceward.KeepKeys(h.KeepKeys),
+	}
+	if h.KeepMessages {
+		options = append(options, onceward.KeepMessages())
 	}
 	if h.schema != nil {
 		options = append(options, onceward.Validate(h.schema.validate))
@@ -95,18 +107,38 @@ func (h *handler) handle(ctx context.Context, j *job) error {
 	if err := h.script.queue(j); err != nil {
 		return onceward.Permanent(err)
 	}
-	if h.webhook != nil {
-		if err := h.webhook.call(ctx, j); err != nil {
-			return err
-		}
-	}
+	// The events come first, so that a payload without their order key makes no call.
 	for _, event := range h.Publish {
+		var err error
+		if event.OrderKey, err = orderKey(j, event.OrderKey); err != nil {
+			return onceward.Permanent(err)
+		}
 		if event.Body == nil {
 			event.Body, event.ContentType = payload(j), cmp.Or(event.ContentType, sentType(j))
 		}
 		j.PublishEvent(event)
 	}
+	if h.webhook != nil {
+		return h.webhook.call(ctx, j)
+	}
 	return nil
+}
+
+// orderKey gives the value that a JSON Pointer selects, and any other setting as it is.
+func orderKey(j *job, setting string) (string, error) {
+	if !strings.HasPrefix(setting, "/") {
+		return setting, nil
+	}
+	pointer, _ := jsondoc.ParsePointer(setting) // the config has checked it
+	picked, err := jsondoc.Pick(j.Body, []jsondoc.Pointer{pointer})
+	if err != nil {
+		return "", fmt.Errorf("cannot read the event's order key from the payload: %w", err)
+	}
+	key, _ := jsondoc.Text(picked[0])
+	if key == "" {
+		return "", fmt.Errorf("the payload has no string or number at %s for the event's order key", setting)
+	}
+	return key, nil
 }
 
 // payload is the body to pass on: as it was sent, but for a byte-order mark before JSON, which

@@ -33,7 +33,7 @@ func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (_ *Service
 	if s.Handlers, err = declared.Compile(cfg); err != nil {
 		return nil, err
 	}
-	settings := onceward.Config{Logger: log, MaxPayload: cfg.MaxPayload, ShutdownGrace: cfg.ShutdownGrace, Setup: cfg.Setup}
+	settings := onceward.Config{Logger: log, MaxPayload: cfg.MaxPayload, ShutdownGrace: cfg.ShutdownGrace, Setup: cfg.Setup, NoMigrate: cfg.NoMigrate}
 	if len(cfg.Brokers) > 0 {
 		if s.Broker, err = rabbitmq.New(rabbitmq.Config{URLs: cfg.Brokers, TLS: cfg.BrokerTLS, Logger: log}); err != nil {
 			return nil, err
