@@ -1,0 +1,117 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/onceward/onceward/internal/service/servetest"
+	"github.com/onceward/onceward/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"onceward": main}) }
+
+// TestCommands runs the real program through the scripts in testdata.
+func TestCommands(t *testing.T) {
+	t.Parallel()
+	t.Run("sqlite", func(t *testing.T) {
+		t.Parallel()
+		runScripts(t, []string{"both", "sqlite"}, func(testing.TB) string { return "jobs.db" })
+	})
+	t.Run("postgres", func(t *testing.T) {
+		t.Parallel()
+		runScripts(t, []string{"both", "postgres"}, testenv.Postgres)
+	})
+}
+
+func runScripts(t *testing.T, dirs []string, database func(testing.TB) string) {
+	storyJobs := 40000
+	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		storyJobs = 1200
+	}
+	for _, dir := range dirs {
+		testscript.Run(t, testscript.Params{
+			Dir: "testdata/" + dir,
+			Setup: func(env *testscript.Env) error {
+				env.Values["test"] = env.T()
+				env.Setenv("ONCEWARD_DATABASE", database(env.T().(testing.TB)))
+				env.Setenv("ONCEWARD_LISTEN", "127.0.0.1:0")
+				env.Setenv("GORACE", "atexit_sleep_ms=0")
+				env.Setenv("JOBS", strconv.Itoa(storyJobs))
+				return nil
+			},
+			Cmds: map[string]func(*testscript.TestScript, bool, []string){
+				"exits": scriptExits, "await": scriptAwait, "capture": scriptCapture, "rows": scriptRows, "credits": scriptCredits,
+			},
+		})
+	}
+}
+
+// exits CODE ARGS... runs onceward and checks its exit code.
+func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
+	err, code := ts.Exec("onceward", args[1:]...), 0
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		code, err = exit.ExitCode(), nil
+	}
+	if ts.Check(err); strconv.Itoa(code) != args[0] {
+		ts.Fatalf("the exit code is %d", code)
+	}
+}
+
+// await PATTERN ARGS... runs onceward until its output matches.
+func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
+	pattern, deadline := regexp.MustCompile("(?m)"+args[0]), time.Now().Add(3*time.Minute)
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		if ts.Exec("onceward", args[1:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
+		if time.Now().After(deadline) {
+			ts.Fatalf("timed out")
+		}
+		time.Sleep(pause)
+	}
+}
+
+// capture VARIABLE PATTERN keeps what the pattern's group matches in the last output.
+func scriptCapture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile("(?m)" + args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("no match")
+	}
+	ts.Setenv(args[0], match[1])
+}
+
+// rows QUERY [WANT] checks the values of a query of one column.
+func scriptRows(ts *testscript.TestScript, _ bool, args []string) {
+	db := servetest.Database(ts.Getenv("ONCEWARD_DATABASE"))
+	if !db.Postgres() {
+		db = servetest.Database(ts.MkAbs(string(db)))
+	}
+	if got := db.Rows(ts.Value("test").(testing.TB), args[0]); got != cmp.Or(args[1:]...) {
+		ts.Fatalf("the rows are %q", got)
+	}
+}
+
+// credits FILE N writes N lines, each of which credits 1 to one of ten accounts.
+func scriptCredits(ts *testscript.TestScript, _ bool, args []string) {
+	n, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	var lines bytes.Buffer
+	for i := range n {
+		fmt.Fprintf(&lines, `{"id":"pay-%d","account":%d,"amount":1}`+"\n", i, 1+i%10)
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), lines.Bytes(), 0o600))
+}

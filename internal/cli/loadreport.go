@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/onceward/onceward"
+)
+
+// The outcomes of a line.
+const (
+	lineNew         = "new"
+	lineRepeated    = "repeated"
+	lineConflicting = "conflicting"
+	lineInvalid     = "invalid"
+)
+
+// loadReport writes lines' outcomes as they come, and keeps only their counts. With --json it is one
+// object, however long.
+type loadReport struct {
+	*Terminal
+	bar       progress
+	verbose   bool
+	counts    map[string]int
+	lastLine  int
+	separator string
+}
+
+type lineOutcome struct {
+	Line    int         `json:"line"`
+	Outcome string      `json:"outcome"`
+	ID      onceward.ID `json:"id,omitzero"`
+	Error   string      `json:"error,omitzero"`
+}
+
+func newLoadReport(t *Terminal, bar progress, verbose bool) *loadReport {
+	if t.JSON {
+		fmt.Fprint(t.Out, `{"lines":[`)
+	}
+	return &loadReport{Terminal: t, bar: bar, verbose: verbose, counts: map[string]int{}}
+}
+
+func (r *loadReport) add(number int, receipt onceward.Receipt) error {
+	o := lineOutcome{Line: number, Outcome: lineRepeated, ID: receipt.ID}
+	switch {
+	case errors.Is(receipt.Err, onceward.ErrConflict):
+		o.Outcome, o.Error = lineConflicting, receipt.Err.Error()
+	case receipt.Err != nil:
+		o.Outcome, o.Error = lineInvalid, receipt.Err.Error()
+	case receipt.New:
+		o.Outcome = lineNew
+	}
+	r.counts[o.Outcome]++
+	if r.lastLine = number; o.Error == "" && !r.verbose {
+		return nil
+	}
+	r.bar.clear()
+	switch {
+	case r.JSON:
+		text, err := encode(o)
+		fmt.Fprint(r.Out, r.separator, text)
+		r.separator = ","
+		return err
+	case o.Error != "":
+		r.Say("line %d: %s: %s", number, o.Outcome, o.Error)
+	default:
+		r.Say("line %d: %s: %s", number, o.Outcome, o.ID)
+	}
+	return nil
+}
+
+// finish writes the counts. stopped is why the file was not loaded to its end, if it was not.
+func (r *loadReport) finish(stopped error) error {
+	fresh, repeated, conflicting, invalid := r.counts[lineNew], r.counts[lineRepeated], r.counts[lineConflicting], r.counts[lineInvalid]
+	if r.JSON {
+		fmt.Fprintf(r.Out, `],"new":%d,"repeated":%d,"conflicting":%d,"invalid":%d,"complete":%t}`+"\n", fresh, repeated, conflicting, invalid, stopped == nil)
+	} else {
+		r.Say("%s new, %s repeated, %s conflicting, %s invalid.", number(fresh), number(repeated), number(conflicting), number(invalid))
+	}
+	switch {
+	case stopped != nil:
+		return fmt.Errorf("stopped after line %d, and it is safe to submit the whole file again: %w", r.lastLine, stopped)
+	case conflicting+invalid > 0:
+		return ErrUnwell
+	}
+	return nil
+}
