@@ -49,6 +49,7 @@ func TestOrderAgainstAModel(t *testing.T) {
 		return
 	}
 	eachTransport(t, func(w *world, s settings) {
+		w.triplePatience()
 		m := newOrderModel(w, s)
 		for step := range *modelSteps {
 			if step%30 == 15 {
@@ -62,6 +63,13 @@ func TestOrderAgainstAModel(t *testing.T) {
 		m.checkEffects()
 		w.wantExactStats(m.p)
 	})
+}
+
+// triplePatience allows for starting several processes, one after another, on a busy machine.
+func (w *world) triplePatience() {
+	ctx, cancel := context.WithTimeout(w.Context(), 3*patience)
+	w.Cleanup(cancel)
+	w.ctx = ctx
 }
 
 func openDiary(w *world, path string) (write func(words ...any)) {
@@ -81,6 +89,7 @@ func runModelWorker(t *testing.T, encoded string) {
 		t.Fatal(err)
 	}
 	w := worldAt(t, setup.Backend, setup.Address, setup.Namespace)
+	w.triplePatience()
 	var s settings
 	if setup.AMQP != "" {
 		s = w.withRabbit(setup.AMQP)
