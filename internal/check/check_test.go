@@ -231,7 +231,7 @@ func TestOtherClients(t *testing.T) {
 		},
 		"pika faulty": func(t *testing.T) {
 			r := pika(t, "key-last", twoInstances)
-			r.Rounds = Defaults().Rounds
+			r.Rounds = 40
 			r.convicts(Unlocked)
 		},
 		"amqplib faulty": func(t *testing.T) { amqplib(t, "ack-first", "kill-ack-passed").convicts(AckFirst) },
