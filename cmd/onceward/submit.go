@@ -40,11 +40,16 @@ It is always safe to run again: a key that is stored already makes no second job
 	set.StringVar(&job.OrderKey, "order-key", "", "jobs that share this `key` run one at a time, in order")
 	set.IntVar(&job.Priority, "priority", 0, "from -2 to 2; the higher start first")
 	set.Var(cli.Moment{Time: &job.RunAt, Ahead: true}, "run-at", "not before a time (RFC 3339) or a delay (15m, 2h, 7d)")
-	o.MarkFlagsOneRequired("data", "payload", "file")
-	o.MarkFlagsOneRequired("key", "key-field")
-	o.MarkFlagsRequiredTogether("file", "key-field")
+	o.PreRunE = func(*cobra.Command, []string) error {
+		one, many := set.Changed("key") && (set.Changed("data") || set.Changed("payload")), set.Changed("file") && set.Changed("key-field")
+		if !one && !many {
+			return errors.New("give --key with --data or --payload for one job, or --file with --key-field for many")
+		}
+		return nil
+	}
 	for _, group := range [][]string{
-		{"data", "payload", "file"}, {"key", "file"}, {"wait", "file"}, {"key", "order-key-field"}, {"key", "tenant-field"},
+		{"data", "payload", "file"}, {"key", "file"}, {"wait", "file"},
+		{"key", "key-field"}, {"key", "order-key-field"}, {"key", "tenant-field"},
 		{"order-key", "order-key-field"}, {"tenant", "tenant-field"},
 	} {
 		o.MarkFlagsMutuallyExclusive(group...)

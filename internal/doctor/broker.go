@@ -31,6 +31,7 @@ func (e *exam) queues() (uses map[string]use, needsBroker bool) {
 			}
 		}
 	}
+	delete(uses, "") // a name whose variable is unset
 	return uses, needsBroker
 }
 

@@ -5,10 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/declared"
+	"github.com/onceward/onceward/internal/service"
+	"github.com/onceward/onceward/internal/sqltext"
 )
 
 // Level is how much a finding matters.
@@ -48,16 +53,19 @@ func (e *exam) add(level Level, area, remedy, format string, args ...any) {
 // Examine checks a config that was loaded offline, with its database and its broker.
 func Examine(ctx context.Context, cfg *config.Config) []Finding {
 	e := &exam{cfg: cfg}
-	e.config()
+	e.config(ctx)
 	e.database(ctx)
 	e.broker(ctx)
 	return e.findings
 }
 
-func (e *exam) config() {
-	_, err := declared.Compile(e.compilable())
+func (e *exam) config(ctx context.Context) {
+	handlers, err := declared.Compile(e.compilable())
+	if err == nil {
+		err = e.register(ctx, handlers)
+	}
 	if e.findings = OfConfig(errors.Join(errors.Join(e.cfg.Excused...), err)); e.findings == nil {
-		e.add(OK, "config", "", "The settings are valid, with handlers: %d.", len(e.cfg.Handlers))
+		e.add(OK, "config", "", "The settings and the handlers are valid.")
 	}
 	for i, mistake := range e.cfg.Excused {
 		if errors.Is(mistake, config.ErrUnset) {
@@ -66,12 +74,31 @@ func (e *exam) config() {
 	}
 }
 
-// compilable leaves out the webhooks if a setting was excused, since it may be a part of one.
+// register applies the library's own rules to the handlers. That takes an App, so it uses one on a
+// scratch file, which works whatever the state of the real database.
+func (e *exam) register(ctx context.Context, handlers declared.Handlers) error {
+	dir, err := os.MkdirTemp("", "onceward-doctor-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	scratch, err := service.Open(ctx, &config.Config{
+		Database:  config.Database{Dialect: sqltext.SQLite, Source: filepath.Join(dir, "scratch.db")},
+		Namespace: e.cfg.Namespace, MaxPayload: e.cfg.MaxPayload,
+	}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	return handlers.Register(scratch.App)
+}
+
+// compilable leaves out what an excused setting may be a part of.
 func (e *exam) compilable() *config.Config {
 	cfg := &config.Config{Database: e.cfg.Database}
 	for _, h := range e.cfg.Handlers {
 		if len(e.cfg.Excused) > 0 {
-			h.Webhook = nil
+			h.Webhook, h.Consume, h.Schedules = nil, nil, nil
 		}
 		cfg.Handlers = append(cfg.Handlers, h)
 	}

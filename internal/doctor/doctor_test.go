@@ -96,6 +96,19 @@ func TestQueuesThatCanDropMessages(t *testing.T) {
 	}
 }
 
+func TestWhatWouldStopServeIsAProblem(t *testing.T) {
+	t.Parallel()
+	for setting, want := range map[string]string{
+		`consume.queue = "q"`: "ok config",
+		`keep_keys = "1s"`:    "problem config",
+		`schema = "no.json"`:  "problem config",
+		`timeout = "soon"`:    "problem config",
+		`timeout = "${NO_X}"`: "unseen config",
+	} {
+		servetest.Contains(t, setting+examine(t, "[handlers.a]\nsql.run = 'SELECT 1'\n"+setting, servetest.SQLite(t), ""), want)
+	}
+}
+
 func TestASQLiteFileIsLeftAsItIs(t *testing.T) {
 	t.Parallel()
 	db := servetest.SQLite(t)
