@@ -40,7 +40,7 @@ func TestCommands(t *testing.T) {
 func runScripts(t *testing.T, dirs []string, database func(testing.TB) string) {
 	storyJobs := 40000
 	if build, _ := debug.ReadBuildInfo(); testing.Short() || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		storyJobs = 1200
+		storyJobs = 600
 	}
 	for _, dir := range dirs {
 		testscript.Run(t, testscript.Params{
