@@ -11,6 +11,8 @@ type statement struct {
 	sql string
 	// pinned statements run under pin, so that they keep to their indexes.
 	pinned bool
+	// single is an insert of columns, rewritten for one row, which the server runs in half the time.
+	single string
 }
 
 // A queue's table is empty one moment and huge the next, so a plan made from its statistics and then
@@ -25,19 +27,20 @@ const (
 		set_config('jit', NULL, true), set_config('plan_cache_mode', NULL, true)`
 
 	begin = `BEGIN ISOLATION LEVEL READ COMMITTED`
-	// configure takes the namespace's lock under a generous limit, and only then sets the short one.
-	configure = `SELECT set_config('statement_timeout', $3::text, true),
-		set_config('idle_in_transaction_session_timeout', $4::text, true),
-		set_config('synchronous_commit', CASE WHEN $5::boolean THEN 'off'
-			ELSE coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on') END, true),
-		set_config('lock_timeout', CASE $1::bigint WHEN 3 THEN '0' ELSE '5s' END, true),
-		CASE $1::bigint
-			WHEN 1 THEN pg_advisory_xact_lock_shared({lock}, 1)
-			WHEN 2 THEN pg_advisory_xact_lock({lock}, 1)
-			WHEN 3 THEN pg_advisory_xact_lock({lock}, 2)
-		END,
-		set_config('lock_timeout', $2::text, true)`
+	// limits leaves any setting of synchronous_commit that is durable as it is.
+	limits = `SELECT set_config('lock_timeout', $1::text, true), set_config('statement_timeout', $2::text, true),
+		set_config('idle_in_transaction_session_timeout', $3::text, true)`
+	durable = `, CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
+	relaxed = `, set_config('synchronous_commit', 'off', true)`
 )
+
+// locks take the namespace's lock under a generous limit, and then restore the short one.
+var locks = map[engine.Lock]string{
+	engine.NoLock:    ``,
+	engine.Shared:    `, set_config('lock_timeout', '5s', true), pg_advisory_xact_lock_shared({lock}, 1), set_config('lock_timeout', $1, true)`,
+	engine.Exclusive: `, set_config('lock_timeout', '5s', true), pg_advisory_xact_lock({lock}, 1), set_config('lock_timeout', $1, true)`,
+	engine.Schema:    `, pg_advisory_xact_lock({lock}, 2)`,
+}
 
 // Fragments that several statements share.
 const (
@@ -215,7 +218,7 @@ var catalog = map[engine.Op]statement{
 		UPDATE {ns}.due SET announce_at = $3::timestamptz WHERE id = ANY(ARRAY(
 			SELECT id FROM {ns}.due WHERE announce_at BETWEEN $1::timestamptz AND $2::timestamptz
 			ORDER BY announce_at LIMIT $4::bigint FOR UPDATE SKIP LOCKED))
-		RETURNING id, type, attempt, run_at, size`},
+		RETURNING id, type, attempt, run_at, size, place`},
 	engine.OpAnnounce: {pinned: true, sql: `
 		UPDATE {ns}.due SET announce_at = $3::timestamptz WHERE id = ANY(ARRAY(
 			SELECT id FROM {ns}.due

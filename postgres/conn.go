@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +26,9 @@ type conn struct {
 	// abandoned is set once the connection has been left to a handler that would not return it.
 	abandoned bool
 
-	batch *pgconn.Batch
+	// pinned is set while the batch's latest command runs under pin.
+	pinned bool
+	batch  *pgconn.Batch
 	// sent has, for each command in the batch, the index of its Stmt and whether its result is that Stmt's.
 	sent []command
 }
@@ -80,18 +83,30 @@ func (c *conn) Run(ctx context.Context, stmts []engine.Stmt) (int, error) {
 func (c *conn) run(ctx context.Context, stmts []engine.Stmt) (int, error) {
 	c.batch, c.sent = &pgconn.Batch{}, c.sent[:0]
 	session := c.session()
+	c.pinned = false
 	for i := range stmts {
 		s := &stmts[i]
 		commands := c.driver.commands(s)
+		if commands.before == pin {
+			// A run of pinned statements shares one pin, which ends by itself with the transaction.
+			if c.pinned {
+				commands.before = ""
+			}
+			if c.staysPinned(stmts[:i], stmts[i+1:]) {
+				commands.after = ""
+			}
+		}
 		if s.Op == engine.OpScript || !session.knows(commands) {
 			// What came before must have run, or an error here would be out of turn.
 			if at, err := c.flush(ctx, stmts); err != nil {
 				return at, err
 			}
-			if err := c.prepare(ctx, session, s, commands); err != nil {
+			if err := c.prepare(ctx, session, s, c.driver.commands(s)); err != nil {
 				return i, err
 			}
+			commands.before = c.driver.commands(s).before
 		}
+		c.pinned = c.driver.catalog[s.Op].pinned && commands.after == ""
 		if err := c.queue(session, i, s, commands); err != nil {
 			if at, earlier := c.flush(ctx, stmts); earlier != nil {
 				return at, earlier
@@ -102,8 +117,21 @@ func (c *conn) run(ctx context.Context, stmts []engine.Stmt) (int, error) {
 	return c.flush(ctx, stmts)
 }
 
+// staysPinned reports whether no handler's statement or trigger can follow under a statement's pin.
+func (c *conn) staysPinned(before, after []engine.Stmt) bool {
+	if len(before) > 0 && before[0].Op == engine.OpBegin {
+		// Only transactions that run handlers' statements limit them.
+		return before[0].Mode.StatementLimit == 0
+	}
+	return c.pgx.PgConn().TxStatus() == 'I' || len(after) > 0 && c.driver.catalog[after[0].Op].pinned
+}
+
 // commands is the SQL that a Stmt stands for: its own, with what must come before and after it.
-type commands struct{ before, main, after string }
+type commands struct {
+	before, main, after string
+	// single says that main takes each column's one value.
+	single bool
+}
 
 func (d *driver) commands(s *engine.Stmt) commands {
 	switch s.Op {
@@ -112,16 +140,20 @@ func (d *driver) commands(s *engine.Stmt) commands {
 	case engine.OpScript:
 		return commands{}
 	case engine.OpBegin:
-		return commands{before: begin, main: d.configure}
+		return commands{before: begin, main: d.configure[s.Mode.Relaxed][s.Mode.Lock]}
 	case engine.OpSavepoint:
 		return commands{main: "SAVEPOINT " + s.SQL}
 	case engine.OpRollbackTo:
 		return commands{main: "ROLLBACK TO " + s.SQL}
 	}
-	if own := d.catalog[s.Op]; own.pinned {
+	switch own := d.catalog[s.Op]; {
+	case own.pinned:
 		return commands{before: pin, main: own.sql, after: unpin}
+	case own.single != "" && reflect.ValueOf(s.Args[0]).Len() == 1:
+		return commands{main: own.single, single: true}
+	default:
+		return commands{main: own.sql}
 	}
-	return commands{main: d.catalog[s.Op].sql}
 }
 
 func (c *conn) prepare(ctx context.Context, session *session, s *engine.Stmt, cmds commands) error {
@@ -155,9 +187,9 @@ func (c *conn) queue(session *session, i int, s *engine.Stmt, cmds commands) err
 		}
 	case engine.OpBegin:
 		m := s.Mode
-		values, oids = binaryArgs([]any{int64(m.Lock), millis(m.LockWait), millis(m.StatementLimit), millis(m.IdleLimit), m.Relaxed})
+		values, oids = binaryArgs([]any{millis(m.LockWait), millis(m.StatementLimit), millis(m.IdleLimit)}, false)
 	default:
-		values, oids = binaryArgs(s.Args)
+		values, oids = binaryArgs(s.Args, cmds.single)
 	}
 	add := func(sql string, main bool, values [][]byte, oids []uint32, formats []int16) {
 		if sql == "" {

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"net"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -26,12 +27,15 @@ type driver struct {
 	writers  int
 	unusable error
 
-	expand    *strings.Replacer
-	catalog   map[engine.Op]statement
-	configure string
+	expand  *strings.Replacer
+	catalog map[engine.Op]statement
+	// configure has the statement that follows BEGIN, by whether the commit is relaxed.
+	configure map[bool]map[engine.Lock]string
 	// reserved holds the heartbeat's connection between beats, or nil if there is none yet.
 	reserved chan *conn
 }
+
+var unnested = regexp.MustCompile(`unnest\((\$\d+::\w+)\[\]\)`)
 
 func newDriver(writers int, options []Option, borrow func(context.Context) (*conn, error)) *driver {
 	name := engine.DefaultNamespace
@@ -45,9 +49,16 @@ func newDriver(writers int, options []Option, borrow func(context.Context) (*con
 			"{lock}", strconv.Itoa(int(crc32.ChecksumIEEE([]byte("onceward:"+name))>>1))),
 	}
 	d.reserved <- nil
-	d.configure = d.expand.Replace(configure)
+	d.configure = map[bool]map[engine.Lock]string{false: {}, true: {}}
+	for lock, sql := range locks {
+		d.configure[false][lock] = d.expand.Replace(limits + durable + sql)
+		d.configure[true][lock] = d.expand.Replace(limits + relaxed + sql)
+	}
 	for op, s := range catalog {
-		d.catalog[op] = statement{sql: d.expand.Replace(s.sql), pinned: s.pinned}
+		if s.sql = d.expand.Replace(s.sql); strings.Contains(s.sql, "SELECT unnest(") && !s.pinned {
+			s.single = unnested.ReplaceAllString(s.sql, "$1")
+		}
+		d.catalog[op] = s
 	}
 	return d
 }

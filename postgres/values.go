@@ -16,7 +16,8 @@ import (
 // epoch is PostgreSQL's, 2000-01-01, as an Instant.
 const epoch = 946684800_000000
 
-func binaryArgs(args []any) (values [][]byte, oids []uint32) {
+// binaryArgs encodes arguments. If single is set, a column stands for its one value.
+func binaryArgs(args []any, single bool) (values [][]byte, oids []uint32) {
 	values, oids = make([][]byte, len(args)), make([]uint32, len(args))
 	for i, arg := range args {
 		switch v := arg.(type) {
@@ -33,17 +34,17 @@ func binaryArgs(args []any) (values [][]byte, oids []uint32) {
 		case engine.Instant:
 			values[i], oids[i] = putInstant(nil, v), pgtype.TimestamptzOID
 		case []string:
-			values[i], oids[i] = array(v, pgtype.TextOID, putText), pgtype.TextArrayOID
+			values[i], oids[i] = array(v, single, pgtype.TextOID, pgtype.TextArrayOID, putText)
 		case []int64:
-			values[i], oids[i] = array(v, pgtype.Int8OID, putInt), pgtype.Int8ArrayOID
+			values[i], oids[i] = array(v, single, pgtype.Int8OID, pgtype.Int8ArrayOID, putInt)
 		case []bool:
-			values[i], oids[i] = array(v, pgtype.BoolOID, putBool), pgtype.BoolArrayOID
+			values[i], oids[i] = array(v, single, pgtype.BoolOID, pgtype.BoolArrayOID, putBool)
 		case [][]byte:
-			values[i], oids[i] = array(v, pgtype.ByteaOID, putBytes), pgtype.ByteaArrayOID
+			values[i], oids[i] = array(v, single, pgtype.ByteaOID, pgtype.ByteaArrayOID, putBytes)
 		case []engine.ID:
-			values[i], oids[i] = array(v, pgtype.UUIDOID, putID), pgtype.UUIDArrayOID
+			values[i], oids[i] = array(v, single, pgtype.UUIDOID, pgtype.UUIDArrayOID, putID)
 		case []engine.Instant:
-			values[i], oids[i] = array(v, pgtype.TimestamptzOID, putInstant), pgtype.TimestamptzArrayOID
+			values[i], oids[i] = array(v, single, pgtype.TimestamptzOID, pgtype.TimestamptzArrayOID, putInstant)
 		}
 	}
 	return values, oids
@@ -82,7 +83,10 @@ func putInstant(b []byte, v engine.Instant) []byte {
 	return putInt(b, int64(v)-epoch)
 }
 
-func array[T any](items []T, oid uint32, put func([]byte, T) []byte) []byte {
+func array[T any](items []T, single bool, oid, arrayOID uint32, put func([]byte, T) []byte) ([]byte, uint32) {
+	if single {
+		return put([]byte{}, items[0]), oid
+	}
 	b := make([]byte, 0, 20+20*len(items))
 	for _, word := range []uint32{1, 1, oid, uint32(len(items)), 1} { // dimensions, may hold NULL, type, length, first index
 		b = binary.BigEndian.AppendUint32(b, word)
@@ -94,7 +98,7 @@ func array[T any](items []T, oid uint32, put func([]byte, T) []byte) []byte {
 			b = longer
 		}
 	}
-	return b
+	return b, arrayOID
 }
 
 // row is a row in binary format.

@@ -124,7 +124,7 @@ var catalog = map[engine.Op]statement{
 	engine.OpLeaseNotices: {sql: `
 		UPDATE {ns}_due SET announce_at = ?3 WHERE rowid IN (
 			SELECT rowid FROM {ns}_due WHERE announce_at BETWEEN ?1 AND ?2 ORDER BY announce_at LIMIT ?4)
-		RETURNING id, type, attempt, run_at, size`},
+		RETURNING id, type, attempt, run_at, size, place`},
 	engine.OpAnnounce: {sql: `UPDATE {ns}_due SET announce_at = ?3 WHERE id = ?1 AND run_at = ?2 AND +owner <= 0`},
 	engine.OpPublish: {sql: `
 		INSERT INTO {ns}_outbox (message_id, exchange, routing_key, body, content_type, headers, drop_unroutable, line, next_at, created_at)

@@ -242,6 +242,19 @@ func (c *conn) exec(ctx context.Context, query string, args []sqldriver.NamedVal
 	return result.RowsAffected()
 }
 
+// ExecContext serves a live transaction from the prepared statements, which the driver's own would not.
+// One with no arguments may be a script, and goes to the driver.
+func (c *conn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+	if len(args) == 0 || strings.Contains(query, ";") {
+		return c.rawConn.ExecContext(ctx, query, args)
+	}
+	p, err := c.prepare(query)
+	if err != nil {
+		return nil, err
+	}
+	return p.ExecContext(ctx, args)
+}
+
 func (c *conn) query(ctx context.Context, query string, args []sqldriver.NamedValue, scan func(engine.Row) error) error {
 	p, err := c.prepare(query)
 	if err != nil {

@@ -35,6 +35,7 @@ type Engine struct {
 	installation string
 	submissions  *committer
 	watchers     watchers
+	failureLog   ration
 	node         atomic.Pointer[node]
 
 	mu      sync.RWMutex

@@ -45,7 +45,8 @@ func (v *Verdict) Unwrap() error { return v.Err }
 
 // verdictOf merges the verdicts in err's chain.
 func verdictOf(err error) (merged Verdict) {
-	for merged.Err = err; ; {
+	merged.Err = err
+	for {
 		v, ok := errors.AsType[*Verdict](err)
 		if !ok {
 			return merged

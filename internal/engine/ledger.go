@@ -172,7 +172,7 @@ func (t *txn) schedule(jobs []*job, places lines) {
 func (e *Engine) announce(t *txn) {
 	e.watchers.notify(t.jobs)
 	for _, j := range t.jobs {
-		if j.won && j.try.reason != "" {
+		if j.won && j.try.reason != "" && e.failureLog.admit(e.Logger) {
 			e.Logger.Warn("job failed", "type", j.typ, "id", j.id.String(), "key", j.key,
 				"status", string(j.try.status), "attempts", j.try.attempts, "error", j.try.reason)
 		}

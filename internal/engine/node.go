@@ -139,8 +139,11 @@ func (n *node) startSources(sources *sync.WaitGroup, roles Role) {
 	}
 	if n.notices != nil {
 		sources.Go(func() { n.repeat("dispatching jobs", n.notices, n.dispatcher()) })
-		sources.Go(func() { n.repeat("publishing events", n.events, n.publisher(false)) })
-		sources.Go(func() { n.repeat("publishing refused events", n.refusedEvents, n.publisher(true)) })
+		// In a backlog, a second publisher keeps the broker busy while the first is at the database.
+		help := newSignal()
+		sources.Go(func() { n.repeat("publishing events", n.events, n.publisher(false, help)) })
+		sources.Go(func() { n.repeat("publishing events", help, n.publisher(false, nil)) })
+		sources.Go(func() { n.repeat("publishing refused events", n.refusedEvents, n.publisher(true, nil)) })
 	}
 }
 

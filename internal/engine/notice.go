@@ -25,6 +25,9 @@ const (
 	// A relay that dies holds its rows for leaseTime. One that is only slow may send them twice.
 	leaseTime    = 10 * time.Second
 	publishLimit = 20 * time.Second
+	// After a batch of busyBatch notifications or more, the next starts no sooner than busySpacing.
+	busyBatch   = 16
+	busySpacing = 40 * time.Millisecond
 )
 
 // noticeQueue is the queue that carries a job type's notifications.
@@ -35,13 +38,14 @@ func (n *node) dispatcher() func() (bool, error) {
 	var mark watermark
 	return func() (bool, error) {
 		var notices []notice
+		var place, lined int64
 		at := now()
 		err := n.e.chore(n.hard, Write, Stmt{
 			Op: OpLeaseNotices, Args: []any{mark.from(at), at, at.add(leaseTime), int64(maxRelayed)},
 			Scan: func(r Row) error {
 				var x notice
-				err := r.Scan(&x.ID, &x.typ, &x.Attempt, &x.Due, &x.Size)
-				notices = append(notices, x)
+				err := r.Scan(&x.ID, &x.typ, &x.Attempt, &x.Due, &x.Size, &place)
+				notices, lined = append(notices, x), max(lined, place)
 				return err
 			},
 		})
@@ -51,7 +55,13 @@ func (n *node) dispatcher() func() (bool, error) {
 		if len(notices) < maxRelayed {
 			mark.advance(at, at)
 		}
-		return len(notices) == maxRelayed, n.publishNotices(notices)
+		err = n.publishNotices(notices)
+		// Under load, larger batches save work at every later step. But the jobs behind these in their
+		// lines would not come in the meantime.
+		if len(notices) >= busyBatch && len(notices) < maxRelayed/2 && lined == 0 {
+			sleep(n.ctx, busySpacing-now().sub(at))
+		}
+		return len(notices) == maxRelayed, err
 	}
 }
 

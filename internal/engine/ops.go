@@ -162,7 +162,7 @@ const (
 
 // Relayed rows. A lease puts off the oldest rows whose time has come, skipping locked ones.
 const (
-	// OpLeaseNotices: from, now, lease, limit → id, type, attempt, time, size.
+	// OpLeaseNotices: from, now, lease, limit → id, type, attempt, time, size, place.
 	OpLeaseNotices Op = iota + 300
 	// OpAnnounce sets when an unclaimed row is next announced, skipping locked ones: [id, time], next.
 	OpAnnounce

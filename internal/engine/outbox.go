@@ -140,7 +140,7 @@ func parseHeaders(text string) (map[string]string, error) {
 
 // publisher returns the step that sends a batch of events. Those that the broker has refused before
 // have a publisher of their own, so that they never hold up the others.
-func (n *node) publisher(refused bool) func() (bool, error) {
+func (n *node) publisher(refused bool, help signal) func() (bool, error) {
 	var mark watermark
 	return func() (bool, error) {
 		var letters []*letter
@@ -158,12 +158,16 @@ func (n *node) publisher(refused bool) func() (bool, error) {
 			mark.advance(at, at)
 			return false, err
 		}
+		full := len(letters) == maxRelayed
+		if full {
+			help.send()
+		}
 		slices.SortFunc(letters, func(a, b *letter) int { return cmp.Compare(a.seq, b.seq) })
 		sound := filter(letters, func(l *letter) bool { return l.err == nil })
 		for i, err := range n.publish(column(sound, func(l *letter) Event { return l.Event })) {
 			sound[i].err = err
 		}
-		return true, n.recordLetters(letters)
+		return full || help != nil || refused, n.recordLetters(letters)
 	}
 }
 

@@ -3,9 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -134,21 +132,5 @@ func sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	case <-ctx.Done():
 		return false
-	}
-}
-
-// troubles logs a failure that goes on, at most every ten seconds.
-type troubles struct {
-	log  *slog.Logger
-	mu   sync.Mutex
-	last time.Time
-}
-
-func (t *troubles) report(msg string, err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if time.Since(t.last) > 10*time.Second {
-		t.last = time.Now()
-		t.log.Error(msg, "error", errorText(err))
 	}
 }
