@@ -14,6 +14,9 @@ const (
 	// ackSpacing follows each write, so a busy line sends few acknowledgements and an idle one
 	// delays none.
 	ackSpacing = time.Millisecond
+	// While most deliveries are still being worked on, nothing is waiting for more, and the spacing
+	// grows to ackLeisure. Each acknowledgement costs a quorum queue a write to its log.
+	ackLeisure = 40 * time.Millisecond
 )
 
 // acker sends the acknowledgements of one channel. Once run has returned nothing reads the window,
@@ -23,12 +26,16 @@ type acker struct {
 	sock *socket
 	held *budget
 	wake chan struct{}
+	// hurry is signalled once an eighth of the deliveries in hand are finished.
+	hurry chan struct{}
 
 	// sending is held to write acknowledgements, or to keep them back.
 	sending sync.Mutex
 
 	mu     sync.Mutex
 	window window
+	// working counts the deliveries that are not finished, and finished those since the last write.
+	working, finished int
 }
 
 // receipt is the engine.Settler of one delivery.
@@ -43,6 +50,7 @@ func (a *acker) track(tag uint64, size int) *receipt {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.window.add(tag)
+	a.working++
 	return &receipt{acker: a, tag: tag, size: size}
 }
 
@@ -50,11 +58,20 @@ func (r *receipt) Ack() {
 	a := r.acker
 	a.mu.Lock()
 	a.window.finish(r.tag)
+	a.working--
+	a.finished++
+	urgent := 7*a.finished >= a.working
 	a.mu.Unlock()
 	// Released second, so that an empty budget means the window knows of every Ack.
 	a.held.release(r.size)
+	if signal(a.wake); urgent {
+		signal(a.hurry)
+	}
+}
+
+func signal(c chan struct{}) {
 	select {
-	case a.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -80,6 +97,11 @@ func (a *acker) run(stop <-chan struct{}) {
 			overtaker, aged = newest, time.After(gapPatience)
 		}
 		time.Sleep(ackSpacing)
+		select {
+		case <-a.hurry:
+		case <-time.After(ackLeisure):
+		case <-stop:
+		}
 	}
 }
 
@@ -90,7 +112,7 @@ func (a *acker) flush(overdue uint64) (newest uint64, gap bool) {
 
 	a.mu.Lock()
 	prefix, singles := a.window.take(overdue)
-	newest = a.window.newest
+	newest, a.finished = a.window.newest, 0
 	gap = a.window.gapBelow(newest)
 	a.mu.Unlock()
 

@@ -56,7 +56,7 @@ func newSession(c *consumer, conn *connection, ch *amqp.Channel) (*session, erro
 		conn:     conn,
 		ch:       ch,
 		closed:   ch.NotifyClose(make(chan *amqp.Error, 1)),
-		acks:     &acker{ch: ch, sock: conn.sock, held: &c.held, wake: make(chan struct{}, 1)},
+		acks:     &acker{ch: ch, sock: conn.sock, held: &c.held, wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1)},
 	}
 	var err error
 	if s.feed, err = s.subscribe(1, c.sizer.prefetch); err != nil {
