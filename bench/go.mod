@@ -32,6 +32,8 @@ require (
 	github.com/jackc/puddle/v2 v2.2.4 // indirect
 	github.com/lib/pq v1.10.9 // indirect
 	github.com/lithammer/shortuuid/v3 v3.0.7 // indirect
+	github.com/mattn/go-isatty v0.0.24 // indirect
+	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/netresearch/go-cron v0.15.1 // indirect
 	github.com/oklog/ulid v1.3.1 // indirect
 	github.com/pkg/errors v0.9.1 // indirect
@@ -44,7 +46,7 @@ require (
 	github.com/tidwall/match v1.2.0 // indirect
 	github.com/tidwall/pretty v1.2.1 // indirect
 	github.com/tidwall/sjson v1.2.5 // indirect
-	golang.org/x/sys v0.50.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
 	modernc.org/libc v1.81.2 // indirect
 	modernc.org/mathutil v1.7.1 // indirect
@@ -56,7 +58,6 @@ replace github.com/onceward/onceward => ../
 // SQLite must run on the libc that it was generated for, as it does in the parent module. DBOS asks
 // for later versions, on behalf of a SQLite driver that is not used here.
 replace (
-	golang.org/x/sys => golang.org/x/sys v0.49.0
 	modernc.org/libc => modernc.org/libc v1.80.1
 	modernc.org/memory => modernc.org/memory v1.12.1
 )

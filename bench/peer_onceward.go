@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -28,14 +29,15 @@ func library(program func(context.Context, *child) error, guess float64) contend
 // application is an App with its one job type.
 type application struct {
 	*onceward.App
-	credits *onceward.Type[credit]
-	join    func(context.Context, func(onceward.Tx) error) error
+	credits   *onceward.Type[credit]
+	orderKeys int64
+	join      func(context.Context, func(onceward.Tx) error) error
 	// live opens the running job's own transaction.
 	live func(context.Context) (executor, error)
 }
 
 func openApplication(ctx context.Context, c *child) (a *application, err error) {
-	a = &application{}
+	a = &application{orderKeys: int64(c.OrderKeys)}
 	open := a.openPostgres
 	if c.SQLite {
 		open = a.openSQLite
@@ -105,6 +107,9 @@ func (a *application) submit(ctx context.Context, credits []credit) error {
 	items := make([]onceward.Item[credit], len(credits))
 	for i, c := range credits {
 		items[i] = onceward.Item[credit]{Key: c.Key, Payload: c}
+		if a.orderKeys > 0 {
+			items[i].OrderKey = strconv.FormatInt(c.Account%a.orderKeys, 10)
+		}
 	}
 	_, err := a.credits.SubmitAll(ctx, items...)
 	return err

@@ -20,6 +20,14 @@ func storedRows() []row {
 			contenders: []contender{library(oncewardStored, 35_000), riverWith(riverPostgres, 18_000, workers(250, 8000), interval)},
 		},
 		{
+			name: "stored/ordered", title: "Stored jobs over 1,000 order keys, PostgreSQL",
+			work: work{OrderKeys: 1000}, measure: measureStored, figures: faster(0.5, 0),
+			contenders: []contender{
+				library(oncewardStored, 15_000),
+				library(oncewardStored, 25_000).baseline("Onceward, no order", func(w *work) { w.OrderKeys = 0 }),
+			},
+		},
+		{
 			name: "stored/sqlite", title: "Stored jobs with an effect, SQLite",
 			work: work{SQLite: true}, measure: measureStored, figures: faster(3, 10),
 			contenders: []contender{library(oncewardStored, 12_000), riverWith(riverSQLite, 1500, workers(16, 1024), interval)},

@@ -21,8 +21,10 @@ type work struct {
 	// NoEffect makes the handler do nothing.
 	NoEffect bool
 	// Accounts, if set, adds a balance update over so many rows.
-	Accounts  int
-	Tenants   int
+	Accounts int
+	Tenants  int
+	// OrderKeys, if set, spreads stored jobs over so many order keys.
+	OrderKeys int
 	Processes int
 	// NoteBytes pads the payload.
 	NoteBytes int
