@@ -1,31 +1,43 @@
 package httpapi
 
 import (
+	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
+
+	"github.com/onceward/onceward/access"
 )
 
-// checkOrigin refuses a browser that acts for a foreign page. It covers reads too, which
-// http.CrossOriginProtection lets through.
-func checkOrigin(r *http.Request, hosts []string) error {
-	host := (&url.URL{Host: r.Host}).Hostname()
-	is := func(name string) bool { return strings.EqualFold(name, host) }
-	if !is("localhost") && !net.ParseIP(host).IsLoopback() && !slices.ContainsFunc(hosts, is) {
-		return refuse(http.StatusForbidden, "the host %.100q is not one of this server's names", host)
+var (
+	errNotOperator = fmt.Errorf("%w: this needs a token with the operate role", access.ErrForbidden)
+	errNotShared   = fmt.Errorf("%w: all tenants share this, so it needs an operate token of the default tenant or of all tenants", access.ErrForbidden)
+)
+
+func forOperators(handle func(*call) error) func(*call) error {
+	return func(c *call) error {
+		if !c.caller.MayOperate() {
+			return errNotOperator
+		}
+		return handle(c)
 	}
-	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
-	ownSite := site == "" || site == "none" || site == "same-origin"
-	ownOrigin := origin == "" || strings.EqualFold(origin, "http://"+r.Host) || strings.EqualFold(origin, "https://"+r.Host)
-	if !ownSite || !ownOrigin {
-		return refuse(http.StatusForbidden, "requests from other web pages are refused")
-	}
-	return nil
+}
+
+// Shared serves next only to those who may see what all tenants share, such as metrics.
+func Shared(guard access.Guard, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch caller, err := guard.Admit(r); {
+		case err != nil:
+			Error(w, err)
+		case !caller.MayOperateShared():
+			Error(w, errNotShared)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
 }
 
 // methods are the handlers of one path.

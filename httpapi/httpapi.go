@@ -1,13 +1,14 @@
-// Package httpapi serves an App's jobs over HTTP: submit, get, list, retry and cancel under /api/v1,
-// with /healthz and /readyz.
+// Package httpapi serves an App's jobs over HTTP: submit, get, list, retry, cancel and pause under
+// /api/v1, with /healthz, /readyz and /openapi.json, which describes them all.
 //
-// It authenticates nobody. Serve it on loopback, or behind authentication of your own. To mount it
-// under a prefix, use http.StripPrefix.
+// Without tokens in Config.Guard it authenticates nobody: serve it on loopback, or behind
+// authentication of your own. To mount it under a prefix, use http.StripPrefix.
 package httpapi
 
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -15,23 +16,28 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/access"
 )
 
 // databaseWait is how long a request waits for the database before it is answered with 503.
 const databaseWait = 8 * time.Second
 
-// Config holds an API's settings. The zero value is a sound choice.
+//go:embed openapi.json
+var openAPI []byte
+
+// Config holds an API's settings. The zero value is a sound choice on loopback.
 type Config struct {
-	// Hosts are the host names, with no port, by which the API is reached. Loopback addresses and
-	// localhost are always accepted. Any other is refused, since a foreign web page can point a name
-	// of its own at this server.
-	Hosts []string
+	// Guard decides who is admitted, and to which tenant.
+	Guard access.Guard
+	// Types are job types that can be paused before they have had a job. Any other name is taken
+	// for a misspelling.
+	Types []string
 	// MaxRequests limits the requests in flight, and MaxBytes their bodies. Beyond either, the
 	// answer is 503. The defaults are 4,096 and 128 MiB.
 	MaxRequests, MaxBytes int
 	// MaxWait caps "Prefer: wait". The default is a minute.
 	MaxWait time.Duration
-	// Logger hears the causes that answers leave out. The default is slog.Default().
+	// Logger hears of pauses, and the causes that answers leave out. The default is slog.Default().
 	Logger *slog.Logger
 }
 
@@ -56,10 +62,18 @@ func New(app *onceward.App, cfg Config) *API {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	a := &API{app: app, cfg: cfg, mux: http.NewServeMux()}
 	a.serving, a.drain = context.WithCancel(context.Background())
-	a.route("/api/v1/jobs", methods{http.MethodGet: a.list, http.MethodPost: a.submit})
+	a.route("/api/v1/jobs", methods{http.MethodGet: forOperators(a.list), http.MethodPost: a.submit})
 	a.route("/api/v1/jobs/{id}", methods{http.MethodGet: a.get})
-	a.route("/api/v1/jobs/{id}/retry", methods{http.MethodPost: steer(app.Retry)})
-	a.route("/api/v1/jobs/{id}/cancel", methods{http.MethodPost: steer(app.Cancel)})
+	a.route("/api/v1/jobs/{id}/retry", methods{http.MethodPost: forOperators(a.retry)})
+	a.route("/api/v1/jobs/{id}/cancel", methods{http.MethodPost: forOperators(a.cancel)})
+	a.route("/api/v1/holder", methods{http.MethodGet: forOperators(a.holder)})
+	a.route("/api/v1/types", methods{http.MethodGet: forOperators(a.types)})
+	a.route("/api/v1/types/{type}/pause", methods{http.MethodPost: a.setPaused(true)})
+	a.route("/api/v1/types/{type}/resume", methods{http.MethodPost: a.setPaused(false)})
+	a.route("/openapi.json", methods{http.MethodGet: func(c *call) error {
+		write(c.w, http.StatusOK, "application/json", openAPI)
+		return nil
+	}})
 	a.mux.Handle("/", Health(app.Ping))
 	return a
 }
@@ -73,8 +87,9 @@ func (a *API) Drain() { a.drain() }
 
 // call is one request that has been let in.
 type call struct {
-	w http.ResponseWriter
-	r *http.Request
+	w      http.ResponseWriter
+	r      *http.Request
+	caller access.Caller
 	// share is the request's part of Config.MaxBytes.
 	share share
 }
@@ -94,14 +109,15 @@ func (a *API) route(pattern string, m methods) {
 }
 
 func (a *API) serve(w http.ResponseWriter, r *http.Request, m methods) error {
-	if err := checkOrigin(r, a.cfg.Hosts); err != nil {
+	caller, err := a.cfg.Guard.Admit(r)
+	if err != nil {
 		return err
 	}
 	defer a.requests.Add(-1)
 	if a.requests.Add(1) > int64(a.cfg.MaxRequests) {
 		return errOverloaded
 	}
-	c := &call{w: w, r: r, share: share{total: &a.bytes, limit: int64(a.cfg.MaxBytes)}}
+	c := &call{w: w, r: r, caller: caller, share: share{total: &a.bytes, limit: int64(a.cfg.MaxBytes)}}
 	defer c.share.release()
 	return m.serve(c)
 }

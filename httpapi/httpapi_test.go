@@ -41,7 +41,7 @@ handlers.b.sql.run = "SELECT 1"`)})
 	}
 	t.Cleanup(s.Close)
 	handler := httpapi.New(s.App, cfg)
-	server := httptest.NewServer(http.StripPrefix("/mount", handler))
+	server := httptest.NewServer(http.StripPrefix("/mount", documented(t, handler)))
 	t.Cleanup(server.Close)
 	return api{servetest.Client{T: t, URL: server.URL + "/mount"}, s.App, handler}
 }
@@ -126,7 +126,13 @@ func TestABadRequestIsNamedAndStoresNothing(t *testing.T) {
 		{`{"type": 1, "payload": 1}`, 400, "not a string"},
 		{`{"type": "a"}`, 400, "payload is missing"},
 		{`{"type": "a", "payload": 1, "runAt": 1, "Type": 2}`, 400, `[\"Type\" \"runAt\"]`},
-		{`{"type": "a", "payload": 1, "order_key": "x"}`, 400, "order_key is not supported"},
+		{`{"type": "a", "payload": 1, "order_key": ""}`, 400, "order_key must be"},
+		{`{"type": "a", "payload": 1, "order_key": ["x"]}`, 400, "order_key must be"},
+		{`{"type": "a", "payload": 1, "priority": "1"}`, 400, "whole number"},
+		{`{"type": "a", "payload": 1, "priority": 3}`, 400, "from -2 to 2"},
+		{`{"type": "a", "payload": 1, "tenant": 7}`, 400, "tenant is not a string"},
+		{`{"type": "a", "payload": 1, "tenant": "*"}`, 400, "cannot be named"},
+		{`{"type": "a", "payload": 1, "run_at": ""}`, 400, "RFC 3339"},
 		{`{"type": "a", "payload": 1, "run_at": "2030-01-01 09:00"}`, 400, "RFC 3339"},
 		{`{"type": "c", "payload": 1}`, 422, "unknown job type"},
 		{`{"type": "a", "payload": "` + strings.Repeat("x", 999) + `"}`, 413, "1000"},
@@ -138,7 +144,7 @@ func TestABadRequestIsNamedAndStoresNothing(t *testing.T) {
 		expect(t, c.Submit("a", key, "1"), 400)
 	}
 	expect(t, c.Submit("a", "k", "1", "Idempotency-Key: other"), 400, "more than one")
-	for _, query := range []string{"state=failed", "status=done", "limit=0", "limit=x", "cursor=x", "type=a&type=b", "key=%zz", "key=%00"} {
+	for _, query := range []string{"state=failed", "status=done", "limit=0", "limit=x", "cursor=x", "type=a&type=b", "key=%zz", "key=%00", "since=today", "until=2030"} {
 		expect(t, c.Get(jobs+"?"+query), 400)
 	}
 	for _, path := range []string{jobs + "/x", jobs + "/" + onceward.ID{}.String(), "/api/v2"} {
@@ -182,7 +188,7 @@ func TestListCancelAndRetry(t *testing.T) {
 
 func TestAForeignPageCanNeitherSubmitNorRead(t *testing.T) {
 	t.Parallel()
-	c := newAPI(t, servetest.SQLite(t), httpapi.Config{Hosts: []string{"jobs.example"}})
+	c := newAPI(t, servetest.SQLite(t), httpapi.Config{Guard: guard(t, nil, "jobs.example")})
 	for _, header := range []string{
 		"Origin: https://other.example", "Origin: null", "Origin: http://127.0.0.1:1",
 		"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Host: other.example:8080", "Host: localhost.other.example",

@@ -1,50 +1,99 @@
 package httpapi
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
-	"net/url"
 	"strconv"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/jsondoc"
+	"github.com/onceward/onceward/internal/view"
 )
 
 const largestPage = 1000
 
-// action is App.Get, App.Retry or App.Cancel.
-type action func(context.Context, onceward.ID) (*onceward.Record, error)
-
-// act applies an action to the job that the path names.
-func (c *call) act(do action) (*onceward.Record, error) {
+// find reads the job that the path names. Another tenant's gets the same answer as a missing one.
+func (a *API) find(c *call) (*onceward.Record, error) {
 	id, err := onceward.ParseID(c.r.PathValue("id"))
 	if err != nil {
 		return nil, refuse(http.StatusNotFound, "no such job: %.60q is not a job id", c.r.PathValue("id"))
 	}
 	ctx, cancel := c.database()
 	defer cancel()
-	return do(ctx, id)
+	record, err := a.app.Get(ctx, id)
+	if errors.Is(err, onceward.ErrNotFound) || err == nil && !c.caller.MaySee(record.Tenant) {
+		return nil, refuse(http.StatusNotFound, "no such job: %s", id)
+	}
+	return record, err
 }
 
 func (a *API) get(c *call) error {
-	record, err := c.act(a.app.Get)
+	record, err := a.find(c)
 	if err != nil {
 		return err
 	}
-	return c.answer(http.StatusOK, viewOf(a.hold(c, record)))
+	return c.answer(http.StatusOK, view.Job(a.hold(c, record)))
 }
 
-func steer(do action) func(*call) error {
-	return func(c *call) error {
-		record, err := c.act(do)
-		if err != nil {
+func (a *API) steer(c *call, do func(context.Context, onceward.ID) (*onceward.Record, error)) error {
+	record, err := a.find(c)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := c.database()
+	defer cancel()
+	if record, err = do(ctx, record.ID); err != nil {
+		return err
+	}
+	return c.answer(http.StatusOK, view.Job(a.hold(c, record)))
+}
+
+func (a *API) cancel(c *call) error { return a.steer(c, a.app.Cancel) }
+
+func (a *API) retry(c *call) error {
+	body, err := c.readBody(a.app.MaxPayload())
+	if err != nil {
+		return err
+	}
+	var f fields
+	if len(bytes.TrimSpace(jsondoc.Trim(body))) > 0 {
+		if f, err = parseFields(body, `{"payload": {}}`, "payload"); err != nil {
 			return err
 		}
-		return c.answer(http.StatusOK, viewOf(record))
 	}
+	if f["payload"] == nil {
+		return a.steer(c, a.app.Retry)
+	}
+	return a.steer(c, func(ctx context.Context, id onceward.ID) (*onceward.Record, error) {
+		return a.app.RetryWith(ctx, id, f["payload"])
+	})
+}
+
+func (a *API) holder(c *call) error {
+	var orderKey string
+	tenant, err := c.readQuery(map[string]*string{"order_key": &orderKey})
+	switch {
+	case err != nil:
+		return err
+	case orderKey == "":
+		return refuse(http.StatusBadRequest, "the parameter order_key is missing")
+	case tenant == onceward.AllTenants:
+		return refuse(http.StatusBadRequest, "each tenant has its own order keys: name one tenant")
+	}
+	ctx, cancel := c.database()
+	defer cancel()
+	record, err := a.app.Holder(ctx, tenant, orderKey)
+	if err != nil {
+		return err
+	}
+	return c.answer(http.StatusOK, view.Job(record))
 }
 
 func (a *API) list(c *call) error {
-	filter, err := parseFilter(c.r.URL.RawQuery)
+	filter, err := c.readFilter()
 	if err != nil {
 		return err
 	}
@@ -54,31 +103,17 @@ func (a *API) list(c *call) error {
 	if err != nil {
 		return err
 	}
-	view := pageView{Next: orNull(page.Next)}
-	for _, record := range page.Jobs {
-		view.Jobs = append(view.Jobs, viewOf(record))
-	}
-	return c.answer(http.StatusOK, view)
+	return c.answer(http.StatusOK, view.Page(page))
 }
 
-// parseFilter refuses what it does not know, since a misspelt filter would list every job.
-func parseFilter(rawQuery string) (f onceward.Filter, err error) {
-	query, err := url.ParseQuery(rawQuery)
+func (c *call) readFilter() (f onceward.Filter, err error) {
+	var limit, since, until string
+	f.Tenant, err = c.readQuery(map[string]*string{
+		"type": &f.Type, "key": &f.Key, "status": (*string)(&f.Status), "error": &f.Error, "cause": &f.Cause,
+		"since": &since, "until": &until, "limit": &limit, "cursor": &f.Cursor,
+	})
 	if err != nil {
-		return f, refuse(http.StatusBadRequest, "the query is malformed: %s", err)
-	}
-	var limit string
-	fields := map[string]*string{
-		"tenant": &f.Tenant, "type": &f.Type, "key": &f.Key, "status": (*string)(&f.Status), "limit": &limit, "cursor": &f.Cursor,
-	}
-	for name, values := range query {
-		switch {
-		case fields[name] == nil:
-			return f, refuse(http.StatusBadRequest, "unknown parameter %.60q: a list takes tenant, type, key, status, limit and cursor", name)
-		case len(values) > 1:
-			return f, refuse(http.StatusBadRequest, "the parameter %s is given more than once", name)
-		}
-		*fields[name] = values[0]
+		return f, err
 	}
 	if limit != "" {
 		if f.Limit, err = strconv.Atoi(limit); err != nil || f.Limit < 1 {
@@ -86,5 +121,8 @@ func parseFilter(rawQuery string) (f onceward.Filter, err error) {
 		}
 	}
 	f.Limit = min(f.Limit, largestPage)
-	return f, nil
+	var badSince, badUntil error
+	f.Since, badSince = parseTime("since", since)
+	f.Until, badUntil = parseTime("until", until)
+	return f, cmp.Or(badSince, badUntil)
 }

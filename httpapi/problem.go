@@ -7,10 +7,9 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/access"
+	"github.com/onceward/onceward/internal/view"
 )
 
 // problem is an error as RFC 9457 writes it.
@@ -35,6 +34,8 @@ var clientErrors = []struct {
 	{onceward.ErrRejected, http.StatusUnprocessableEntity}, // first, since it wraps whatever Validate returned
 	{onceward.ErrUnknownType, http.StatusUnprocessableEntity},
 	{onceward.ErrInvalid, http.StatusBadRequest},
+	{access.ErrUnauthorized, http.StatusUnauthorized},
+	{access.ErrForbidden, http.StatusForbidden},
 	{onceward.ErrNotFound, http.StatusNotFound},
 	{onceward.ErrConflict, http.StatusConflict},
 	{onceward.ErrState, http.StatusConflict},
@@ -60,17 +61,18 @@ func problemOf(err error) *problem {
 // error. It shows the text only of errors that are the client's own.
 func Error(w http.ResponseWriter, err error) {
 	p := problemOf(err)
-	if p.Status == http.StatusServiceUnavailable {
+	switch p.Status {
+	case http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="onceward"`)
 	}
 	body, _ := encode(p) // strings and a number always encode
 	write(w, p.Status, "application/problem+json", body)
 }
 
-var encoding = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true), json.Deterministic(true))
-
 func encode(value any) ([]byte, error) {
-	body, err := json.Marshal(value, encoding)
+	body, err := view.Marshal(value)
 	return append(body, '\n'), err
 }
 

@@ -2,24 +2,16 @@ package httpapi
 
 import (
 	"cmp"
-	"errors"
-	"io"
-	"maps"
 	"net/http"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/jsondoc"
+	"github.com/onceward/onceward/internal/view"
 )
-
-// envelopeRoom is what a body may hold beside its payload.
-const envelopeRoom = 16 << 10
 
 func (a *API) submit(c *call) error {
 	key, err := idempotencyKey(c.r.Header)
@@ -35,6 +27,9 @@ func (a *API) submit(c *call) error {
 		return err
 	}
 	s.Key = key
+	if s.Tenant, err = c.caller.Tenant(s.Tenant); err != nil {
+		return err
+	}
 
 	ctx, cancel := c.database()
 	defer cancel()
@@ -49,18 +44,22 @@ func (a *API) submit(c *call) error {
 		}
 		status = http.StatusOK
 		c.w.Header().Set("Idempotent-Replayed", "true")
+	} else if s.OrderKey != "" {
+		// Only the database knows what the job waits for. It is stored, so a failure here refuses nothing.
+		stored, _ := a.app.Get(ctx, receipt.ID)
+		record = cmp.Or(stored, record)
 	}
 	// RequestURI still has any prefix that was stripped on the way here.
 	path, _, _ := strings.Cut(cmp.Or(c.r.RequestURI, c.r.URL.Path), "?")
 	c.w.Header().Set("Location", path+"/"+receipt.ID.String())
-	return c.answer(status, viewOf(a.hold(c, record)))
+	return c.answer(status, view.Job(a.hold(c, record)))
 }
 
 // newRecord is a job as it has just been stored.
 func newRecord(s onceward.Submission, receipt onceward.Receipt) *onceward.Record {
 	record := &onceward.Record{
 		ID: receipt.ID, Tenant: s.Tenant, Type: s.Type, Key: s.Key, Status: onceward.Pending,
-		Payload: s.Payload, CreatedAt: receipt.CreatedAt, RunAt: receipt.CreatedAt,
+		Payload: s.Payload, CreatedAt: receipt.CreatedAt, RunAt: receipt.CreatedAt, OrderKey: s.OrderKey, Priority: s.Priority,
 	}
 	if s.RunAt.After(record.RunAt) {
 		record.RunAt = s.RunAt.UTC().Truncate(time.Microsecond)
@@ -89,55 +88,32 @@ func idempotencyKey(header http.Header) (string, error) {
 	return unescaper.Replace(values[0][1 : len(values[0])-1]), nil
 }
 
-func (c *call) readBody(maxPayload int) ([]byte, error) {
-	limit := int64(maxPayload) + envelopeRoom
-	tooLarge := func() error {
-		return refuse(http.StatusRequestEntityTooLarge, "the body is too large: the limit on a payload is %d bytes", maxPayload)
-	}
-	if c.r.ContentLength > limit {
-		return nil, tooLarge()
-	}
-	body, err := io.ReadAll(metered{http.MaxBytesReader(c.w, c.r.Body, limit), &c.share})
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge()
-	} else if err != nil && !errors.Is(err, errOverloaded) {
-		return nil, refuse(http.StatusBadRequest, "the body did not arrive in full")
-	}
-	return body, err
-}
-
 func parseSubmission(body []byte) (s onceward.Submission, err error) {
-	if err := jsondoc.Check(body); err != nil {
-		return s, refuse(http.StatusBadRequest, "%s", err)
-	}
-	var fields map[string]jsontext.Value
-	if json.Unmarshal(jsondoc.Trim(body), &fields) != nil {
-		return s, refuse(http.StatusBadRequest, `the body must be an object, such as {"type": "credit", "payload": {}}`)
-	}
-	take := func(name string) jsontext.Value {
-		defer delete(fields, name)
-		return fields[name]
-	}
-	given := func(v jsontext.Value) bool { return v != nil && v.Kind() != 'n' }
-	typ, runAt, orderKey := take("type"), take("run_at"), take("order_key")
-	s.Payload = take("payload")
-	switch {
-	case len(fields) > 0:
-		unknown := slices.Sorted(maps.Keys(fields))
-		return s, refuse(http.StatusBadRequest, "the body has unknown fields %.100q: it takes type, payload and run_at", unknown[:min(len(unknown), 10)])
-	case given(orderKey):
-		return s, refuse(http.StatusBadRequest, "order_key is not supported over HTTP, and without it jobs run in no set order")
-	case typ.Kind() != '"':
+	f, err := parseFields(body, `{"type": "credit", "payload": {}}`, "type", "payload", "run_at", "order_key", "priority", "tenant")
+	switch s.Payload = f["payload"]; {
+	case err != nil:
+		return s, err
+	case f["type"].Kind() != '"':
 		return s, refuse(http.StatusBadRequest, "the field type is missing, or is not a string")
 	case s.Payload == nil:
-		return s, refuse(http.StatusBadRequest, "the field payload is missing")
+		return s, errNoPayload
 	}
-	s.Type, _ = jsondoc.Text(typ)
-	if given(runAt) {
-		text, _ := jsondoc.Text(runAt)
-		if s.RunAt, err = time.Parse(time.RFC3339, strings.ToUpper(text)); err != nil {
-			return s, refuse(http.StatusBadRequest, `run_at must be an RFC 3339 time with its zone, such as "2030-01-31T09:00:00Z", not %.60q`, cmp.Or(text, string(runAt)))
+	s.Type, _ = jsondoc.Text(f["type"])
+	if s.OrderKey, _ = jsondoc.Text(f["order_key"]); f.given("order_key") && s.OrderKey == "" {
+		return s, refuse(http.StatusBadRequest, "order_key must be a number, or a string that is not empty")
+	}
+	if s.Tenant, _ = jsondoc.Text(f["tenant"]); f.given("tenant") && f["tenant"].Kind() != '"' {
+		return s, refuse(http.StatusBadRequest, "the field tenant is not a string")
+	}
+	if f.given("priority") {
+		text, _, _ := jsondoc.Decimal(f["priority"])
+		if s.Priority, err = strconv.Atoi(text); err != nil {
+			return s, refuse(http.StatusBadRequest, "priority must be a whole number from -2 to 2")
 		}
 	}
-	return s, nil
+	if f.given("run_at") {
+		text, _ := jsondoc.Text(f["run_at"])
+		s.RunAt, err = parseTime("run_at", cmp.Or(text, string(f["run_at"])))
+	}
+	return s, err
 }

@@ -2,18 +2,28 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/declared"
 	"github.com/onceward/onceward/internal/service"
 )
+
+// flushWait is how long the last spans may hold up the exit.
+const flushWait = 5 * time.Second
 
 func init() { commands = append(commands, serveCommand) }
 
@@ -22,8 +32,8 @@ func serveCommand() *cobra.Command {
 	var roleList string
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Run the HTTP API, the workers and the dispatcher from a config file",
-		Long: `Run the HTTP API, the workers and the dispatcher from a config file.
+		Short: "Run the HTTP API, the dashboard, the workers and the dispatcher",
+		Long: `Run the HTTP API, the dashboard, the workers and the dispatcher from a config file.
 
 A flag overrides its environment variable, which overrides the file. Any number of
 processes may share a database. SIGTERM or Ctrl-C lets running jobs finish, then exits.`,
@@ -38,28 +48,70 @@ processes may share a database. SIGTERM or Ctrl-C lets running jobs finish, then
 			if err != nil {
 				return err
 			}
-			return service.Server{
-				Config: cfg, Roles: roles, Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
-				Ready: func(url string, s *service.Service) {
-					fmt.Fprintln(cmd.OutOrStdout(), "Onceward is listening on", url)
-					if roles.API {
-						suggestRequest(cmd.OutOrStdout(), url, s.Handlers)
-					}
-				},
-			}.Run(cmd.Context())
+			return serve(cmd, cfg, roles)
 		},
 	}
 	set := cmd.Flags()
 	set.StringVar(&flags.File, "config", "", "config `file` (ONCEWARD_CONFIG; default "+config.DefaultFile+")")
 	set.StringVar(&flags.Database, "database", "", "SQLite file or postgres:// `URL` (ONCEWARD_DATABASE)")
 	set.StringVar(&flags.Broker, "broker", "", "amqp:// `URL`, or a cluster's with commas between (ONCEWARD_BROKER)")
-	set.StringVar(&flags.Listen, "listen", "", "loopback `address`; port 0 picks a free one (ONCEWARD_LISTEN; default "+config.DefaultListen+")")
+	set.StringVar(&flags.Listen, "listen", "", "`address`, which needs tokens unless it is loopback; port 0 picks a free one (ONCEWARD_LISTEN; default "+config.DefaultListen+")")
 	set.StringVar(&roleList, "roles", "", "`list` of api, worker and dispatcher (ONCEWARD_ROLES; default all)")
+	set.BoolVar(&flags.NoMigrate, "no-migrate", false, "only check the schema: run no migration and no setup statement")
 	return cmd
 }
 
-func suggestRequest(w io.Writer, url string, handlers declared.Handlers) {
+func serve(cmd *cobra.Command, cfg *config.Config, roles service.Roles) error {
+	out, options := cmd.OutOrStdout(), &slog.HandlerOptions{Level: cfg.LogLevel}
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+	if cfg.LogJSON {
+		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+	}
+	server := service.Server{Config: cfg, Roles: roles, Log: log, Ready: func(url string, s *service.Service) {
+		fmt.Fprintln(out, "Onceward is listening on", url)
+		if roles.API {
+			fmt.Fprintf(out, "The dashboard is at %s/\n", url)
+			suggestRequest(out, url, cfg, s.Handlers)
+		}
+	}}
+	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") != "" || os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != "" {
+		traces, err := exportTraces(cmd.Context(), log)
+		if err != nil {
+			return fmt.Errorf("setting up traces: %w", err)
+		}
+		defer flushTraces(traces, log)
+		server.Traces = traces
+	}
+	return server.Run(cmd.Context())
+}
+
+// exportTraces sends spans over OTLP/HTTP, as the standard OTEL_ variables say.
+func exportTraces(ctx context.Context, log *slog.Logger) (*sdktrace.TracerProvider, error) {
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("exporting traces failed", "error", err) }))
+	origin, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "onceward")), resource.WithFromEnv())
+	if err != nil {
+		return nil, err
+	}
+	exporter, err := otlptracehttp.New(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, err
+	}
+	return sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(origin)), nil
+}
+
+func flushTraces(traces *sdktrace.TracerProvider, log *slog.Logger) {
+	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
+	defer cancel()
+	if err := traces.Shutdown(ctx); err != nil {
+		log.Warn("the last spans were not sent", "error", err)
+	}
+}
+
+func suggestRequest(w io.Writer, url string, cfg *config.Config, handlers declared.Handlers) {
 	request := "curl " + url + "/api/v1/jobs"
+	if !cfg.Guard.Open() {
+		request += ` -H "Authorization: Bearer $TOKEN"`
+	}
 	if name, payload := handlers.Example(); payload != nil {
 		body := fmt.Sprintf(`{"type":%q,"payload":%s}`, name, payload)
 		request += ` -H 'Idempotency-Key: example-1' -H 'Prefer: wait=5' -d '` + strings.ReplaceAll(body, `'`, `'\''`) + `'`

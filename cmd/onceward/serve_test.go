@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strings"
@@ -13,13 +15,24 @@ import (
 	"github.com/onceward/onceward/internal/service/servetest"
 )
 
-func TestServePrintsACurlLineThatWorks(t *testing.T) {
+func TestServePrintsACurlLineThatWorksAndFlushesItsTrace(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		t.Skip("curl is not installed")
 	}
+	exported := make(chan string, 16)
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		exported <- r.URL.Path + string(body)
+	}))
+	defer collector.Close()
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
+	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "3600000") // so that only the exit sends them
 	dir := t.TempDir()
 	for _, name := range []string{"onceward.toml", "credit.schema.json"} {
 		content, err := os.ReadFile("../../examples/ledger/" + name)
+		if name == "onceward.toml" {
+			content = append([]byte("log_format = 'json'\n"), content...)
+		}
 		if err == nil {
 			err = os.WriteFile(dir+"/"+name, content, 0o600)
 		}
@@ -33,7 +46,8 @@ func TestServePrintsACurlLineThatWorks(t *testing.T) {
 	cmd, ended := serveCommand(), make(chan error, 1)
 	cmd.SetArgs([]string{"--config", dir + "/onceward.toml", "--listen", "127.0.0.1:0"})
 	cmd.SetOut(out)
-	cmd.SetErr(t.Output())
+	var logged strings.Builder
+	cmd.SetErr(&logged)
 	go func() {
 		defer out.Close()
 		ended <- cmd.ExecuteContext(ctx)
@@ -49,6 +63,10 @@ func TestServePrintsACurlLineThatWorks(t *testing.T) {
 		t.Error("serve did not end cleanly")
 	}
 	servetest.Database(dir+"/ledger.db").Expect(t, "SELECT balance FROM accounts WHERE id = 7", "100")
+	servetest.Contains(t, logged.String(), `"level":"INFO","msg":"ready"`)
+	collector.Close()
+	close(exported)
+	servetest.Contains(t, <-exported, "/v1/traces", "service.name", "POST /api/v1/jobs", "process credit")
 }
 
 func TestServeRefusesAnUnknownRole(t *testing.T) {

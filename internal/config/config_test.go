@@ -3,6 +3,7 @@ package config_test
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"path/filepath"
@@ -146,6 +147,22 @@ func TestAMistakeNamesItsLineAndKeyAndNoSecret(t *testing.T) {
 		{"broker_tls.key = '-----BEGIN hush'", "broker_tls.key: must be the path"},
 		{"listen = ':8080'", "line 1: listen: \":8080\" is not a loopback address"},
 		{"listen = '127.0.0.1'", "line 1: listen: \"127.0.0.1\" is not a host and a port"},
+		{"log_level = 'loud'", "line 1: log_level: must be one of debug, info"},
+		{"hosts = 'https://a'", "line 1: hosts: host 1 must be a bare name"},
+		{"tls.certificate = 'onceward.toml'", "line 1: tls.key: is missing"},
+		{"tokens = {secret = 'hush', role = 'submit'}", "line 1: tokens: its secret is shorter"},
+		{"[[tokens]]\nsecret = 'hush-hush-hush-hush'", "line 1: tokens[1].role: is missing"},
+		{"[[tokens]]\nsecret = 'hush-hush-hush-hush'\nrole = 'admin'", "line 3: tokens[1].role: must be one of submit, operate"},
+		{"[[tokens]]\nsecret = 'hush-hush-hush-hush'\nrole = 'submit'\ntenant = ''", "line 4: tokens[1].tenant: must not be empty"},
+		{strings.Repeat("[[tokens]]\nsecret = 'hush-hush-hush-hush'\nrole = 'submit'\n", 2), "tokens: token 2: its secret is also"},
+		{"tokens = []\nlisten = ':80'", "line 2: listen: \":80\" is not a loopback address, so it needs access tokens"},
+		{h + "rate = 5", "line 3: handlers.a.rate: must be runs and a period"},
+		{h + "rate = '5/0s'", "line 3: handlers.a.rate: must be runs and a period"},
+		{h + "keep_keys = '999999d'", "line 3: handlers.a.keep_keys: must be a duration"},
+		{h + "consume = {queue = 'q', priority = 3}", "line 3: handlers.a.consume.priority: must be from -2 to 2"},
+		{h + "schedule.cron = '61 * * * *'", "line 3: handlers.a.schedule: "},
+		{h + "schedule = {every = '1m', payload = 'text'}", "line 3: handlers.a.schedule.payload: must be a table, or a string that holds JSON"},
+		{h + "schedule = {every = '1m', payload.on = 2030-01-01}", "line 3: handlers.a.schedule.payload.on: must be a string"},
 		{"namespace = 'A-b'", "line 1: namespace:"},
 		{"max_payload = -1", "line 1: max_payload: must be a size"},
 		{"handlers = 1", "line 1: handlers: must be a table"},
@@ -202,5 +219,47 @@ func TestBrokerTLSFilesAreRelativeToTheFile(t *testing.T) {
 	settings := load(t, config.Flags{File: file, Database: "a.db"}).BrokerTLS
 	if _, err := settings.Certificates[0].Leaf.Verify(x509.VerifyOptions{Roots: settings.RootCAs}); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestLimitsSchedulesAndRetentionAreRead(t *testing.T) {
+	cfg := load(t, config.Flags{Database: "a.db", File: servetest.File(t, `
+no_migrate = true
+log_format = "json"
+log_level = "warn"
+[handlers.a]
+max_running = 2
+rate = "20/m"
+keep_payloads = "1.5d"
+keep_keys = "30d12h"
+keep_messages = true
+consume = { queue = "q", order_key = "/account", priority = -1 }
+publish = { routing_key = "r", order_key = "/account" }
+schedule = [
+  { name = "n", cron = "0 3 * * *", zone = "Europe/Paris", catch_up = true, tenant = "t", payload = { a = [0.100000000000000000001, "x", true], b = [] } },
+  { every = "1d" },
+]`)})
+	h := cfg.Handlers[0]
+	expect(t, "true true WARN 2 20 1m0s 36h0m0s 732h0m0s true /account -1 /account", cfg.NoMigrate, cfg.LogJSON, cfg.LogLevel, h.MaxRunning,
+		h.Rate, h.RatePer, h.KeepPayloads, h.KeepKeys, h.KeepMessages, h.Consume[0].Value.OrderKey, h.Consume[0].Value.Priority, h.Publish[0].OrderKey)
+	expect(t, `{n 0 3 * * * Europe/Paris 0s true t} {"a":[0.100000000000000000001,"x",true],"b":[]} 24h0m0s {}`,
+		h.Schedules[0].Schedule, string(h.Schedules[0].Payload), h.Schedules[1].Schedule.Every, string(h.Schedules[1].Payload))
+}
+
+func TestOfflineExcusesOnlyWhatServeAloneUses(t *testing.T) {
+	const text = `
+broker = "amqp://u:${NOT_SET}@h/"
+tokens = { secret = "${NOT_SET}", role = "submit" }
+listen = ":80"
+[handlers."a.b"]
+webhook = { url = "http://h/", secret = "${NOT_SET}" }
+`
+	cfg := load(t, config.Flags{File: servetest.File(t, text), Database: "a.db", Offline: true})
+	if len(cfg.Excused) != 3 || cfg.Brokers != nil || slices.ContainsFunc(cfg.Excused, func(err error) bool { return !errors.Is(err, config.ErrUnset) }) {
+		t.Errorf("excused %v, with the brokers %v", cfg.Excused, cfg.Brokers)
+	}
+	for _, key := range []string{"schema", "compare", "keep_keys", "stray"} {
+		_, err := config.Load(config.Flags{File: servetest.File(t, text+key+" = [1]"), Database: "a.db", Offline: true})
+		servetest.Contains(t, fmt.Sprint(err), "line 7: ", key)
 	}
 }

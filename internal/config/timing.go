@@ -63,7 +63,7 @@ func (v value) tree() any {
 	return v.text()
 }
 
-var rateForm = regexp.MustCompile(`^(\d{1,9}) ?/ ?(\S+)$`)
+var rateForm = regexp.MustCompile(`^(\d{1,9}) ?/ ?([\d.]*)(\S+)$`)
 
 func readRate(v value) (runs int, per time.Duration) {
 	if !v.given() {
@@ -73,7 +73,7 @@ func readRate(v value) (runs int, per time.Duration) {
 	as[string](v, want)
 	if match := rateForm.FindStringSubmatch(v.text()); match != nil {
 		runs, _ = strconv.Atoi(match[1])
-		per = cmp.Or(parseDuration(match[2]), parseDuration("1"+match[2]))
+		per = parseDuration(cmp.Or(match[2], "1") + match[3])
 	}
 	if runs == 0 || per == 0 {
 		v.fail("must be %s", want)

@@ -2,6 +2,8 @@ package declared
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -26,6 +30,9 @@ type schema struct {
 	compiled *jsonschema.Schema
 	// example is the first of the schema's own examples, or nil.
 	example []byte
+	// passed holds the digests of recent valid payloads, so that one that was checked when it was
+	// submitted is not checked again when it runs.
+	passed [1 << 14]atomic.Pointer[[sha256.Size]byte]
 }
 
 func compileSchema(path string) (*schema, error) {
@@ -63,6 +70,19 @@ func (fileLoader) Load(location string) (any, error) {
 }
 
 func (s *schema) validate(body []byte) error {
+	digest := sha256.Sum256(body)
+	slot := &s.passed[int(binary.BigEndian.Uint16(digest[:]))%len(s.passed)]
+	if known := slot.Load(); known != nil && *known == digest {
+		return nil
+	}
+	err := s.judge(body)
+	if err == nil {
+		slot.Store(new(digest))
+	}
+	return err
+}
+
+func (s *schema) judge(body []byte) error {
 	value, err := decodeExactly(body)
 	if err != nil {
 		return err
@@ -128,8 +148,13 @@ func decodeExactly(text []byte) (any, error) {
 	if err := jsondoc.Check(text); err != nil {
 		return nil, err
 	}
-	return decodeValue(jsontext.NewDecoder(bytes.NewBuffer(jsondoc.Trim(text)), jsontext.AllowDuplicateNames(true)))
+	d := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(d)
+	d.Reset(bytes.NewBuffer(jsondoc.Trim(text)), jsontext.AllowDuplicateNames(true))
+	return decodeValue(d)
 }
+
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // decodeValue reads JSON that has passed jsondoc.Check, so only a number can fail.
 func decodeValue(d *jsontext.Decoder) (_ any, err error) {

@@ -9,11 +9,14 @@ import (
 	"net/http"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/httpapi"
 	"github.com/onceward/onceward/internal/config"
+	"github.com/onceward/onceward/metrics"
+	"github.com/onceward/onceward/tracing"
 )
 
 const (
@@ -28,6 +31,8 @@ type Server struct {
 	Config *config.Config
 	Roles  Roles
 	Log    *slog.Logger
+	// Traces is nil if none are wanted.
+	Traces trace.TracerProvider
 	// Ready is called once the database is open, with the URL at which the process listens.
 	Ready func(url string, s *Service)
 }
@@ -38,22 +43,25 @@ func (s Server) Run(ctx context.Context) error {
 	if err := s.Roles.checkBroker(s.Config, s.Log); err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", s.Config.Listen)
+	listener, url, err := s.listen(ctx)
 	if err != nil {
-		return fmt.Errorf("%w (choose another address with --listen)", err)
+		return err
 	}
-	url := "http://" + listener.Addr().String()
-	s.Log.Info("listening", "url", url)
+	meters := metrics.New(s.typeNames()...)
+	settings := onceward.Config{Logger: s.Log, OnCommit: meters.OnCommit}
+	if s.Traces != nil {
+		settings.Tracer = tracing.New(s.Traces)
+	}
 
 	tasks, ctx := errgroup.WithContext(ctx)
 	door := newDoor(ctx)
 	tasks.Go(func() error { return s.serveHTTP(ctx, listener, door) })
 	var service *Service
 	tasks.Go(func() (err error) {
-		if service, err = s.open(ctx); service == nil {
+		if service, err = s.open(ctx, settings); service == nil {
 			return err
 		}
-		door.open(s.routes(ctx, service.App))
+		door.open(s.routes(ctx, service.App, meters))
 		s.Log.Info("ready", "api", s.Roles.API, "worker", s.Roles.Worker, "dispatcher", s.Roles.Dispatcher, "handlers", len(service.Handlers))
 		s.Ready(url, service)
 		if roles := s.Roles.ofApp(); roles != nil {
@@ -69,10 +77,26 @@ func (s Server) Run(ctx context.Context) error {
 	return err
 }
 
+func (s Server) listen(ctx context.Context) (_ net.Listener, url string, _ error) {
+	listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", s.Config.Listen)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w (choose another address with --listen)", err)
+	}
+	url = "https://" + listener.Addr().String()
+	if s.Config.TLS == nil {
+		url = "http://" + listener.Addr().String()
+		if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+			s.Log.Warn("tokens and payloads cross the network unencrypted: set tls in the config, or put a proxy with TLS in front")
+		}
+	}
+	s.Log.Info("listening", "url", url)
+	return listener, url, nil
+}
+
 // open tries for as long as the trouble may pass. If ctx ends first, it returns nil and no error.
-func (s Server) open(ctx context.Context) (*Service, error) {
+func (s Server) open(ctx context.Context, settings onceward.Config) (*Service, error) {
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
-		service, err := Open(ctx, s.Config, s.Log)
+		service, err := openWith(ctx, s.Config, settings)
 		switch {
 		case err == nil:
 			return service, nil
@@ -90,18 +114,10 @@ func (s Server) open(ctx context.Context) (*Service, error) {
 	}
 }
 
-func (s Server) routes(ctx context.Context, app *onceward.App) http.Handler {
-	if !s.Roles.API {
-		return httpapi.Health(app.Ping)
-	}
-	api := httpapi.New(app, httpapi.Config{Logger: s.Log})
-	context.AfterFunc(ctx, api.Drain)
-	return api
-}
-
 func (s Server) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{
 		Handler:           handler,
+		TLSConfig:         s.Config.TLS.Clone(),
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
 		WriteTimeout:      time.Minute,
@@ -110,7 +126,13 @@ func (s Server) serveHTTP(ctx context.Context, listener net.Listener, handler ht
 		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() {
+		if s.Config.TLS == nil {
+			failed <- server.Serve(listener)
+		} else {
+			failed <- server.ServeTLS(listener, "", "")
+		}
+	}()
 	select {
 	case err := <-failed:
 		return errors.Join(err, server.Close())

@@ -23,7 +23,11 @@ type Service struct {
 
 // Open checks the handlers, migrates the database and runs the setup statements. It tries the
 // database once, and does not contact the broker. Passing says whether a failure may clear by itself.
-func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (_ *Service, err error) {
+func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Service, error) {
+	return openWith(ctx, cfg, onceward.Config{Logger: log})
+}
+
+func openWith(ctx context.Context, cfg *config.Config, settings onceward.Config) (_ *Service, err error) {
 	s := &Service{}
 	defer func() {
 		if err != nil {
@@ -33,9 +37,10 @@ func Open(ctx context.Context, cfg *config.Config, log *slog.Logger) (_ *Service
 	if s.Handlers, err = declared.Compile(cfg); err != nil {
 		return nil, err
 	}
-	settings := onceward.Config{Logger: log, MaxPayload: cfg.MaxPayload, ShutdownGrace: cfg.ShutdownGrace, Setup: cfg.Setup, NoMigrate: cfg.NoMigrate}
+	settings.MaxPayload, settings.ShutdownGrace = cfg.MaxPayload, cfg.ShutdownGrace
+	settings.Setup, settings.NoMigrate = cfg.Setup, cfg.NoMigrate
 	if len(cfg.Brokers) > 0 {
-		if s.Broker, err = rabbitmq.New(rabbitmq.Config{URLs: cfg.Brokers, TLS: cfg.BrokerTLS, Logger: log}); err != nil {
+		if s.Broker, err = rabbitmq.New(rabbitmq.Config{URLs: cfg.Brokers, TLS: cfg.BrokerTLS, Logger: settings.Logger}); err != nil {
 			return nil, err
 		}
 		settings.Broker = s.Broker

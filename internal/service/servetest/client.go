@@ -16,6 +16,8 @@ import (
 type Client struct {
 	T   testing.TB
 	URL string
+	// Token, if set, is sent with each request.
+	Token string
 }
 
 // Job is a job as the API shows it.
@@ -52,6 +54,9 @@ func (c Client) Do(method, path, body string, headers ...string) (a Answer) {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Add(name, value)
 	}
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
 	request.Host = request.Header.Get("Host")
 	response, err := client.Do(request)
 	if err != nil {
@@ -60,7 +65,7 @@ func (c Client) Do(method, path, body string, headers ...string) (a Answer) {
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if a.Code, a.Header, a.Body = response.StatusCode, response.Header, string(text); err == nil && a.Code < 300 {
+	if a.Code, a.Header, a.Body = response.StatusCode, response.Header, string(text); err == nil && a.Code < 300 && a.Header.Get("Content-Type") == "application/json" {
 		err = json.Unmarshal(text, &a)
 	}
 	if err != nil {

@@ -14,8 +14,10 @@ import (
 	"testing"
 
 	_ "github.com/jackc/pgx/v5/stdlib" // for Rows
-	_ "modernc.org/sqlite"             // for Rows
+	"go.opentelemetry.io/otel/trace"
+	_ "modernc.org/sqlite" // for Rows
 
+	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/service"
 	"github.com/onceward/onceward/internal/testenv"
@@ -85,6 +87,7 @@ type Options struct {
 	File          string
 	Database      Database
 	Broker, Roles string
+	Traces        trace.TracerProvider
 	// Edit may change the config once it is loaded.
 	Edit func(*config.Config)
 }
@@ -92,6 +95,7 @@ type Options struct {
 // Server is a running server. It stops when the test ends.
 type Server struct {
 	Client
+	App         *onceward.App
 	stop        context.CancelFunc
 	ready, done chan struct{}
 	err         error
@@ -113,8 +117,8 @@ func Launch(t testing.TB, o Options) *Server {
 	go func() {
 		defer close(s.done)
 		s.err = service.Server{
-			Config: cfg, Roles: roles, Log: slog.New(slog.NewTextHandler(&s.log, nil)),
-			Ready: func(url string, _ *service.Service) { s.URL = url; close(s.ready) },
+			Config: cfg, Roles: roles, Traces: o.Traces, Log: slog.New(slog.NewTextHandler(&s.log, nil)),
+			Ready: func(url string, open *service.Service) { s.URL, s.App = url, open.App; close(s.ready) },
 		}.Run(ctx)
 	}()
 	t.Cleanup(func() {
