@@ -13,7 +13,9 @@ func creditSchema(t testing.TB) *schema {
 	return s
 }
 
-func creditOf(amount int) []byte { return []byte(`{"account":7,"amount":` + strconv.Itoa(amount) + `}`) }
+func creditOf(amount int) []byte {
+	return []byte(`{"account":7,"amount":` + strconv.Itoa(amount) + `}`)
+}
 
 // There are enough payloads for many bad ones to share a slot with a good one.
 func TestRememberingAPayloadPassesNoOther(t *testing.T) {
@@ -32,8 +34,11 @@ func BenchmarkSchemaOfAStoredJob(b *testing.B) {
 	s := creditSchema(b)
 	b.ReportAllocs()
 	for n := 1; b.Loop(); n++ {
-		if body := creditOf(n); s.validate(body) != nil || s.validate(body) != nil {
-			b.Fatal("refused")
+		body := creditOf(n)
+		for range 2 {
+			if err := s.validate(body); err != nil {
+				b.Fatal(err)
+			}
 		}
 	}
 }
