@@ -151,7 +151,7 @@ func only(receipts []Receipt, err error) (Receipt, error) {
 type Event = engine.Event
 
 // PublishTx adds events to the outbox in the caller's transaction. They are sent, at least once, if
-// it commits.
+// it commits. After a database error or the end of ctx, the caller must roll back.
 func (a *App) PublishTx(ctx context.Context, tx Tx, events ...Event) error {
 	return a.engine.PublishIn(ctx, tx, events)
 }

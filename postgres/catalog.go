@@ -64,6 +64,8 @@ const (
 // A condition such as "owner + 0 = x" keeps the planner to the primary key.
 var catalog = map[engine.Op]statement{
 	engine.OpCommit: {sql: `COMMIT`},
+	// A savepoint for each call would slow a busy transaction. Failing it undoes as much.
+	engine.OpUndo: {sql: `DO $$ BEGIN RAISE 'a write to Onceward was cut short'; END $$`},
 	// to_regclass would answer from a cache that can be older than the migration lock.
 	engine.OpInstalled: {sql: `SELECT count(*) FROM pg_catalog.pg_tables WHERE schemaname = '{name}' AND tablename = 'meta'`},
 	engine.OpVersion:   {sql: `SELECT version, installation FROM {ns}.meta`},

@@ -49,7 +49,7 @@ func (c *conn) Release() {
 
 func (c *conn) rollBack() {
 	if pg := c.pgx.PgConn(); !pg.IsClosed() && (pg.IsBusy() || pg.TxStatus() != 'I') {
-		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
 		if pg.Exec(ctx, "ROLLBACK").Close() != nil {
 			c.close()

@@ -113,6 +113,9 @@ type joined struct {
 
 func (j joined) Run(ctx context.Context, stmts []engine.Stmt) (int, error) {
 	for i, s := range stmts {
+		if s.Op == engine.OpEnter || s.Op == engine.OpLeave {
+			continue
+		}
 		if err := j.query(ctx, j.driver.catalog[s.Op].sql, plainArgs(s.Args), s.Scan); err != nil {
 			return i, err
 		}

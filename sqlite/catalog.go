@@ -27,6 +27,9 @@ const (
 
 // A condition such as "+owner = x" keeps the planner to the index on id.
 var catalog = map[engine.Op]statement{
+	engine.OpEnter:     {sql: `SAVEPOINT {ns}_joined`},
+	engine.OpLeave:     {sql: `RELEASE {ns}_joined`},
+	engine.OpUndo:      {sql: `ROLLBACK TO {ns}_joined; RELEASE {ns}_joined`},
 	engine.OpInstalled: {sql: `SELECT count(*) FROM sqlite_master WHERE name = '{ns}_meta'`},
 	engine.OpVersion:   {sql: `SELECT version, installation FROM {ns}_meta`},
 

@@ -104,8 +104,9 @@ type joined struct {
 }
 
 func (j joined) Run(ctx context.Context, stmts []engine.Stmt) (int, error) {
+	// Interrupting a write would roll back the caller's whole transaction, unnoticed.
 	for i := range stmts {
-		if err := j.driver.catalog[stmts[i].Op].run(ctx, j, &stmts[i]); err != nil {
+		if err := j.driver.catalog[stmts[i].Op].run(context.WithoutCancel(ctx), j, &stmts[i]); err != nil {
 			return i, err
 		}
 	}

@@ -15,6 +15,7 @@ type committer struct {
 	// done receives every job once: with nil after its commit, or with the reason for giving up.
 	done    func([]*job, error)
 	process int64
+	spare   chan struct{}
 	health  *health
 
 	mu     sync.Mutex
@@ -56,9 +57,11 @@ const (
 func newCommitter(ctx context.Context, e *Engine, done func([]*job, error)) *committer {
 	return &committer{
 		ctx: ctx, e: e, done: done, troubles: troubles{log: e.Logger},
-		queues: map[groupKey][]*job{}, lanes: map[*lane]struct{}{},
+		spare: make(chan struct{}, waitingCap(e)), queues: map[groupKey][]*job{}, lanes: map[*lane]struct{}{},
 	}
 }
+
+func waitingCap(e *Engine) int { return min(maxWaiting, max(1, e.driver.Writers()/4)) }
 
 func keyOf(j *job) groupKey {
 	if j.next.status != Completed {
@@ -204,7 +207,7 @@ func (c *committer) wait(jobs []*job) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.waiters = append(c.waiters, jobs)
-	if c.waiting < min(maxWaiting, max(1, c.e.driver.Writers()/4)) {
+	if c.waiting < waitingCap(c.e) {
 		c.waiting++
 		go c.runWaiters()
 	}

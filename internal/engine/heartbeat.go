@@ -101,7 +101,7 @@ func release(held []claimRef, crashes int64) []Stmt {
 // retire gives back this node's claims, with no crash counted, and removes its row. If the database
 // is away, the node is taken for dead later.
 func (n *node) retire() {
-	ctx, cancel := context.WithTimeout(n.values, 2*time.Second)
+	ctx, cancel := context.WithTimeout(n.values, time.Second)
 	defer cancel()
 	_, held, _ := n.beat(ctx, "")
 	own := filter(held, func(c claimRef) bool { return c.owner == n.id })

@@ -37,6 +37,7 @@ type node struct {
 	// Each relay's signal is nil if this node does not run it.
 	notices, events, refusedEvents, intake signal
 	suspects                               signal
+	blockedLetters                         chan *letter
 }
 
 // Run works until ctx ends, then lets running jobs finish and gives back the rest.
@@ -110,6 +111,7 @@ func (e *Engine) newNode(ctx, hard, values context.Context, roles Role) (*node, 
 	}
 	if roles&Dispatch != 0 && e.Broker != nil {
 		n.notices, n.events, n.refusedEvents = newSignal(), newSignal(), newSignal()
+		n.blockedLetters = make(chan *letter, maxRelayed)
 	}
 	if !e.node.CompareAndSwap(nil, n) {
 		return nil, errors.New("this App is running already")
@@ -139,6 +141,7 @@ func (n *node) startSources(sources *sync.WaitGroup, roles Role) {
 	}
 	if n.notices != nil {
 		sources.Go(func() { n.repeat("dispatching jobs", n.notices, n.dispatcher()) })
+		sources.Go(n.removeBlocked)
 		// In a backlog, a second publisher keeps the broker busy while the first is at the database.
 		help := newSignal()
 		sources.Go(func() { n.repeat("publishing events", n.events, n.publisher(false, help)) })

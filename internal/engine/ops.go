@@ -31,6 +31,11 @@ const (
 	OpSavepoint
 	// OpRollbackTo returns to a savepoint, and fails if the transaction did not survive.
 	OpRollbackTo
+	// OpEnter and OpLeave surround the engine's work in a caller's transaction. After a failure, OpUndo
+	// in place of OpLeave makes sure that no part of that work can commit.
+	OpEnter
+	OpLeave
+	OpUndo
 	// OpInstalled → 1 if the schema exists, else 0.
 	OpInstalled
 	// OpVersion → version, installation.

@@ -64,10 +64,7 @@ func (e *Engine) PublishIn(ctx context.Context, tx Runner, events []Event) error
 		events[i] = withTrace(events[i], e.traceparent(ctx))
 	}
 	t := &txn{e: e, db: tx, joined: true, at: now()}
-	if err := t.enqueue(ctx, events); err != nil {
-		return e.unavailable(err)
-	}
-	return e.unavailable(t.flush(ctx))
+	return t.join(ctx, func(ctx context.Context) error { return t.enqueue(ctx, events) })
 }
 
 func (t *txn) publish(events []Event, places lines) {
@@ -218,7 +215,7 @@ func (n *node) recordLetters(letters []*letter) (failure error) {
 var lineMode = Mode{LockWait: 50 * time.Millisecond, IdleLimit: idleLimit, Relaxed: true}
 
 // removeOrdered removes events that have lines. A caller's open transaction may hold one of those.
-// Its event is then left to be sent again, and the others do not wait for it.
+// Its event then waits elsewhere, and the others do not wait for it.
 func (n *node) removeOrdered(letters []*letter) error {
 	if len(letters) == 0 {
 		return nil
@@ -230,7 +227,27 @@ func (n *node) removeOrdered(letters []*letter) error {
 	case half > 0 && n.e.driver.Writers() > 1:
 		return errors.Join(n.removeOrdered(letters[:half]), n.removeOrdered(letters[half:]))
 	}
+	for _, l := range letters {
+		select {
+		case n.blockedLetters <- l:
+		default: // it will be sent again
+		}
+	}
 	return nil
+}
+
+// removeBlocked queues for the lines that removeOrdered could not have at once.
+func (n *node) removeBlocked() {
+	for {
+		select {
+		case l := <-n.blockedLetters:
+			if n.e.transact(n.ctx, &Mode{LockWait: 2 * time.Second, IdleLimit: idleLimit}, removeLetters([]*letter{l})) == nil {
+				n.events.send()
+			}
+		case <-n.ctx.Done():
+			return
+		}
+	}
 }
 
 // removeLetters removes events, and makes the next in each one's line due.

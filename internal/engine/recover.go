@@ -67,7 +67,7 @@ func (c *committer) narrow(t *txn, fault Fault, err error, tries int64) []*job {
 	case keyOf(t.jobs[0]).ordered:
 		// Lines part ways, so that a blocked one holds up no other. One line's jobs wait their turn together.
 		if left, right := splitLines(t.jobs); right != nil {
-			go c.commit(left, false)
+			c.beside(left)
 			return right
 		}
 		if fault == Contended {
@@ -93,6 +93,19 @@ func (c *committer) narrow(t *txn, fault Fault, err error, tries int64) []*job {
 		c.add(t.culprit)
 	}
 	return nil
+}
+
+// beside commits jobs on another connection if one of a few is free, and otherwise here.
+func (c *committer) beside(jobs []*job) {
+	select {
+	case c.spare <- struct{}{}:
+		go func() {
+			c.commit(jobs, false)
+			<-c.spare
+		}()
+	default:
+		c.commit(jobs, false)
+	}
 }
 
 // charge deals with a job whose own writes failed when it was alone.

@@ -71,15 +71,18 @@ func (t *ticker) tick(at time.Time) Submission {
 func (n *node) runTicker(t *ticker) {
 	trouble := troubles{log: n.e.Logger}
 	last, placed := time.Now(), false
+	var placedAt time.Time
 	for failures := int64(0); n.ctx.Err() == nil; {
 		var err error
 		if !placed {
 			last, err = n.placeTicker(t, last)
-			placed = err == nil
+			placed, placedAt = err == nil, time.Now()
 		} else if next := t.next(last); next.IsZero() {
 			return
 		} else if wait := time.Until(next); wait > 0 {
 			sleep(n.ctx, min(wait, 10*time.Second)) // a timer does not follow changes to the clock
+		} else if -wait > tickPatience && time.Since(placedAt) > tickPatience {
+			placed = false // others may have run these ticks, and their keys may have expired since
 		} else {
 			last, err = n.submitTicks(t, last)
 		}

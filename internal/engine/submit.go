@@ -184,10 +184,29 @@ func (e *Engine) SubmitIn(ctx context.Context, tx Runner, subs []Submission) ([]
 		return nil, err
 	}
 	jobs, receipts := e.prepareAll(ctx, subs)
-	if err := (&txn{e: e, db: tx, jobs: jobs, joined: true}).commit(ctx); err != nil {
-		return nil, e.unavailable(err)
+	t := &txn{e: e, db: tx, jobs: jobs, joined: true}
+	if err := t.join(ctx, t.commit); err != nil {
+		return nil, err
 	}
 	return receipts(), nil
+}
+
+// join does work in the caller's transaction: all of it or none, even if the caller commits after an error.
+func (t *txn) join(ctx context.Context, work func(context.Context) error) error {
+	if _, err := t.db.Run(ctx, []Stmt{{Op: OpEnter}}); err != nil {
+		return t.e.unavailable(err)
+	}
+	err := work(ctx)
+	if err == nil {
+		t.send(Stmt{Op: OpLeave})
+		err = t.flush(ctx)
+	}
+	if err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callLimit)
+		defer cancel()
+		_, _ = t.db.Run(ctx, []Stmt{{Op: OpUndo}}) // if this fails, so has the transaction
+	}
+	return t.e.unavailable(err)
 }
 
 // outside refuses a write that would escape the running job's commit, or deadlock against it.

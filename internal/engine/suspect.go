@@ -30,28 +30,34 @@ const (
 func (n *node) runSuspects() (more bool, err error) {
 	draining, cancel := context.WithTimeout(n.ctx, drainPatience)
 	defer cancel()
+	shut := time.Now()
 	n.gate.setClosed(true)
 	n.gate.drain(draining)
-	began := time.Now()
+	began, ran := time.Now(), false
 	for _, w := range n.workers {
 		for err == nil && n.ctx.Err() == nil && time.Since(began) < suspectsTurn && w.suspected.Swap(false) {
-			err = w.runSuspect()
+			var found bool
+			found, err = w.runSuspect()
+			ran = ran || found
 		}
 		more = more || w.suspected.Load()
 	}
-	if n.gate.setClosed(false); more {
+	// A suspect that a limit holds back is seen again at once, and must not keep the gate shut.
+	if n.gate.setClosed(false); ran {
 		sleep(n.ctx, ordinaryTurn)
+	} else {
+		sleep(n.ctx, ordinaryTurn+10*began.Sub(shut))
 	}
 	return more, err
 }
 
-func (w *worker) runSuspect() error {
+func (w *worker) runSuspect() (found bool, err error) {
 	jobs, err := w.claimDue(peek{owner: suspect, priority: few, until: now()}, dawn, min(maxFew, w.kind.Concurrency), maxHeldBytes)
 	if jobs == nil && err == nil {
 		jobs, err = w.claimDue(peek{owner: suspect, priority: lone, until: now()}, dawn, 1, 1)
 	}
 	if jobs == nil {
-		return err
+		return false, err
 	}
 	w.suspected.Store(true)
 	finished := make(signal, len(jobs))
@@ -68,10 +74,10 @@ func (w *worker) runSuspect() error {
 		case <-patience.C:
 			w.n.gate.setClosed(false)
 		case <-w.n.ctx.Done():
-			return nil
+			return true, nil
 		}
 	}
-	return nil
+	return true, nil
 }
 
 // gate counts the jobs between their start and their commit, and can keep new ones out.
