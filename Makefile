@@ -6,11 +6,19 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -n
 # Runs a command in every module, and fails at the end if any run failed.
 in_each_module = status=0; for module in $(MODULES); do (cd "$$module" && $(1)) || status=1; done; exit $$status
 
-.PHONY: bench test test-short lint vet linter
+.PHONY: bench test test-short lint vet linter browser
+
+# SQLite is C translated to Go. Watching it for races would find none of ours, at ten times the cost.
+RACE := -race -gcflags="modernc.org/...=-race=false -d=checkptr=0"
 
 # Everything under the race detector, against private PostgreSQL and RabbitMQ servers.
-test:
-	go run ./internal/cmd/withservers sh -c '$(call in_each_module,go test -race -count=1 ./...)'
+test: browser
+	go run ./internal/cmd/withservers sh -c '$(call in_each_module,go test $(RACE) -count=1 -p 3 -timeout 20m ./...)'
+
+# The dashboard's tests drive Chromium.
+browser:
+	@command -v chromium >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && \
+		apt-get install -y -qq chromium; } || echo 'Install Chromium to run the browser tests.'
 
 # What passes with Go alone, followed by the tests that were skipped, which go test shows only with -v.
 test-short:

@@ -9,7 +9,7 @@ import (
 // allRows lists the families of rows in the order of the report.
 func allRows() []row {
 	return slices.Concat(queueRows(), storedRows(), submitRows(), outboxRows(), chainRows(), latencyRows(),
-		cliffRows(), distantRows(), keyRows(), footprintRows())
+		cliffRows(), distantRows(), keyRows(), pageRows(), footprintRows())
 }
 
 // A row is one kind of work, and those who compete at it.

@@ -28,7 +28,7 @@ type browser struct {
 // openBrowser starts Chromium. A script's error or a breach of the content policy fails the test.
 func openBrowser(s *site) *browser {
 	program, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv(testenv.RequireVariable) == "" {
+	if err != nil && os.Getenv("CI") == "" {
 		s.Skip("needs chromium on PATH")
 	}
 	s.must(err)

@@ -39,7 +39,10 @@ var locks = map[engine.Lock]string{
 	engine.NoLock:    ``,
 	engine.Shared:    `, set_config('lock_timeout', '5s', true), pg_advisory_xact_lock_shared({lock}, 1), set_config('lock_timeout', $1, true)`,
 	engine.Exclusive: `, set_config('lock_timeout', '5s', true), pg_advisory_xact_lock({lock}, 1), set_config('lock_timeout', $1, true)`,
-	engine.Schema:    `, pg_advisory_xact_lock({lock}, 2)`,
+	// For a role named as the schema, "$user" would put the setup statements' tables among ours, where
+	// they would hide the application's own.
+	engine.Schema: `, pg_advisory_xact_lock({lock}, 2), CASE current_user WHEN '{name}'
+		THEN set_config('search_path', replace(current_setting('search_path'), '"$user"', '""'), true) END`,
 }
 
 // Fragments that several statements share.

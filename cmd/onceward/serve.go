@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -47,6 +48,9 @@ processes may share a database. SIGTERM or Ctrl-C lets running jobs finish, then
 			cfg, err := config.Load(flags)
 			if err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(250) // the live heap is small and bounded, so the default collects very often
 			}
 			return serve(cmd, cfg, roles)
 		},

@@ -130,7 +130,7 @@ func testWipe(t *testing.T, s *site, pg *servers.Postgres, mq *servers.RabbitMQ)
 	s.mq.awaitConsumers(s.creditNotices(), 2)
 	// The ledger is slow until the server restarts, so that most of the jobs are still to do at the crash.
 	s.exec(`CREATE FUNCTION brake() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-		IF NEW.amount % 50 = 0 AND pg_postmaster_start_time() = '` + s.texts(`SELECT pg_postmaster_start_time()::text`)[0] + `' THEN
+		IF NEW.amount % 10 = 0 AND pg_postmaster_start_time() = '` + s.texts(`SELECT pg_postmaster_start_time()::text`)[0] + `' THEN
 			PERFORM pg_sleep(0.05);
 		END IF;
 		RETURN NEW; END $$`)
@@ -139,9 +139,9 @@ func testWipe(t *testing.T, s *site, pg *servers.Postgres, mq *servers.RabbitMQ)
 	job := f.servers[0].accept(operation(0))
 	s.awaitLedger(jobs / 20)
 
-	must(t, mq.Kill())
 	before := s.count("ledger")
 	must(t, pg.Kill())
+	must(t, mq.Kill())
 	must(t, mq.Wipe())
 	equal(t, "status with the database down", f.servers[0].get(job).code, http.StatusServiceUnavailable)
 	must(t, mq.Start(t.Context()))
