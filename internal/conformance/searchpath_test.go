@@ -1,0 +1,34 @@
+package conformance_test
+
+import (
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testenv"
+	"github.com/onceward/onceward/postgres"
+)
+
+// The default search path begins with the schema that has the role's name.
+func TestSetupTablesStayOutOfANamespaceNamedLikeTheRole(t *testing.T) {
+	t.Parallel()
+	w := &world{T: t, ctx: t.Context()}
+	pool, err := pgxpool.New(w.ctx, testenv.Postgres(t))
+	w.must(err)
+	t.Cleanup(pool.Close)
+	role := pool.Config().ConnConfig.User
+	for range 2 { // the second start finds the schema there already
+		_, err = onceward.New(w.ctx, postgres.FromPool(pool, postgres.Namespace(role)),
+			onceward.Config{Setup: []string{"CREATE TABLE IF NOT EXISTS invoices (id bigint)"}})
+		w.must(err)
+	}
+	for table, schema := range map[string]string{"invoices": "public", "jobs": role} {
+		rows, err := pool.Query(w.ctx, "SELECT schemaname::text FROM pg_tables WHERE tablename = $1", table)
+		w.must(err)
+		schemas, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		w.must(err)
+		w.equal("schemas with "+table, schemas, []string{schema})
+	}
+}
