@@ -108,6 +108,11 @@ func (w *worker) listen() {
 		Live: func(up bool) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
+			if w.subscribed && !up {
+				w.cutOff = true
+			} else if up && w.cutOff {
+				w.cutOff, w.rejoined = false, time.Now()
+			}
 			w.subscribed = up
 		},
 		Deliver: func(d Delivery) {
@@ -169,7 +174,7 @@ func (w *worker) claimNoticed(limit, budget int) error {
 	before := []Stmt{pausedTypes(paused)}
 	if again := filter(notices, func(x notice) bool { return x.redelivered }); again != nil {
 		ids, attempts, times := noticeColumns(again)
-		before = append(before, Stmt{Op: OpReleaseNamed, Args: []any{int64(1), int64(suspectAt), w.n.id, ids, attempts, times}})
+		before = append(before, Stmt{Op: OpReleaseNamed, Args: []any{w.blame(), int64(suspectAt), w.n.id, ids, attempts, times}})
 	}
 	jobs, err := w.claim(func(stmt func(Op, ...any) Stmt, _ func() int) error {
 		ids, attempts, times := noticeColumns(notices)
@@ -201,6 +206,17 @@ func (w *worker) claimNoticed(limit, budget int) error {
 	}
 	w.launch(jobs)
 	return w.absorb(spare)
+}
+
+// blame is the crashes that a redelivery stands for. If this worker has just lost the broker too, the
+// last receiver is more likely cut off than dead.
+func (w *worker) blame() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(w.rejoined) < leaseTime {
+		return 0
+	}
+	return 1
 }
 
 func (w *worker) keepNotices(notices []notice) {

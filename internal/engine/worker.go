@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // worker runs one job type's handlers, up to its concurrency, and claims its stored jobs (claim.go).
@@ -34,9 +35,10 @@ type worker struct {
 	hungry bool
 	wanted int64 // the priority of that work
 
-	notices    []notice
-	subscribed bool
-	levels     [MaxPriority - MinPriority + 1]level
+	notices            []notice
+	subscribed, cutOff bool
+	rejoined           time.Time // when a lost subscription last came back
+	levels             [MaxPriority - MinPriority + 1]level
 }
 
 func newWorker(n *node, k *Kind) *worker {
