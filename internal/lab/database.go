@@ -19,8 +19,8 @@ type database struct {
 	app *onceward.App
 }
 
-// effectsTable has no unique constraint, so that a duplicate shows.
-const effectsTable = "CREATE TABLE {effects} (op text NOT NULL, amount bigint NOT NULL)"
+// effectsTable has no unique constraint, so that a duplicate shows. Only ordered work fills account and turn.
+const effectsTable = "CREATE TABLE {effects} (op text NOT NULL, amount bigint NOT NULL, account text NOT NULL DEFAULT '', turn bigint)"
 
 func (s *stage) openDatabase() {
 	// An interrupt must not leave it unknown whether the tables were made.

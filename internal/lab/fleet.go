@@ -3,6 +3,7 @@ package lab
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -32,25 +33,10 @@ type slot struct {
 	open atomic.Int64
 }
 
-const (
-	serveConfig = `namespace = %q
-
-[[handlers.%[2]s.sql]]
-run = "INSERT INTO %[3]s (op, amount) VALUES (@op, @amount)"
-`
-	consumeConfig = `
-[handlers.%s.consume]
-queue = %q
-`
-)
-
-func (s *stage) newFleet() *fleet {
+// newFleet starts processes whose handler runs these statements.
+func (s *stage) newFleet(statements ...string) *fleet {
 	f := &fleet{s: s, config: s.box.Path("onceward.toml"), client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 128}}}
-	config := fmt.Sprintf(serveConfig, s.db.Namespace, worker.JobType, s.db.Table("effects"))
-	if s.queues != nil {
-		config += fmt.Sprintf(consumeConfig, worker.JobType, s.queues.messages)
-	}
-	s.must(s.box.Write(f.config, config))
+	s.must(s.box.Write(f.config, s.serveConfig(statements)))
 	s.atEnd(func() error {
 		f.client.CloseIdleConnections()
 		return nil
@@ -63,6 +49,21 @@ func (s *stage) newFleet() *fleet {
 		f.start(i)
 	}
 	return f
+}
+
+func (s *stage) serveConfig(statements []string) string {
+	config := fmt.Sprintf("namespace = %q\n", s.db.Namespace)
+	for _, statement := range statements {
+		config += fmt.Sprintf("[[handlers.%s.sql]]\nrun = %q\n", worker.JobType, s.db.expand(statement))
+	}
+	if s.queues == nil {
+		return config
+	}
+	config += fmt.Sprintf("[handlers.%s.consume]\nqueue = %q\n", worker.JobType, s.queues.messages)
+	if s.ordered {
+		config += "order_key = \"/account\"\n"
+	}
+	return config
 }
 
 // start fills a slot, and waits until the process takes both requests and messages.
@@ -86,9 +87,13 @@ func (f *fleet) start(i int) {
 			living++
 		}
 	}
+	subscriptions := 2 * living
+	if s.ordered {
+		subscriptions = living + 1 // the broker does not count a consumer that waits to be the active one
+	}
 	s.await(slot.actor.name+" has subscribed", func() bool {
 		_, consumers := s.queued()
-		return s.queues == nil || consumers >= 2*living
+		return s.queues == nil || consumers >= subscriptions
 	})
 }
 
@@ -108,6 +113,12 @@ func (f *fleet) kill(i int) {
 	s.Count("claimed jobs found after a kill", claimed)
 }
 
+type submission struct {
+	Type     string `json:"type"`
+	Payload  op     `json:"payload"`
+	OrderKey string `json:"order_key,omitempty"`
+}
+
 // post makes one try at submitting a job.
 func (f *fleet) post(ctx context.Context, o op) error {
 	turn := f.turn.Add(1)
@@ -117,7 +128,7 @@ func (f *fleet) post(ctx context.Context, o op) error {
 	}
 	slot.open.Add(1)
 	defer slot.open.Add(-1)
-	job := fmt.Appendf(nil, `{"type":%q,"payload":%s}`, worker.JobType, body(o))
+	job, _ := json.Marshal(submission{worker.JobType, o, o.Account}) // strings and numbers always encode
 	status, answer, err := f.request(ctx, http.MethodPost, "http://"+slot.address+"/api/v1/jobs", o.Op, job)
 	switch {
 	case err != nil || status == http.StatusAccepted || status == http.StatusOK:

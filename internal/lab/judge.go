@@ -27,9 +27,9 @@ func (s *stage) judge(want expected) (losses, doubles int) {
 	var books *books
 	s.retry(func(ctx context.Context) error {
 		books = newBooks(s.traffic.issued)
-		return s.db.each(ctx, "SELECT op, amount FROM {effects}", func(rows *sql.Rows) error {
+		return s.db.each(ctx, "SELECT op, amount, account FROM {effects}", func(rows *sql.Rows) error {
 			var row op
-			err := rows.Scan(&row.Op, &row.Amount)
+			err := rows.Scan(&row.Op, &row.Amount, &row.Account)
 			books.enter(row)
 			return err
 		})

@@ -42,6 +42,20 @@ func TestBooksFindEachLossAndDoubleWhenTheTotalIsRight(t *testing.T) {
 	})
 }
 
+func TestOnlyTheIssuedOrderWithNoGapIsInTurn(t *testing.T) {
+	issued := []op{{Op: "a1", Account: "a"}, {Op: "b1", Account: "b"}, {Op: "a2", Account: "a"}}
+	for want, turns := range map[string]map[string]int{
+		"": {"a1": 1, "b1": 1, "a2": 2},
+		"a1 had turn 2 of a instead of 1; a2 had turn 1 of a instead of 2": {"a1": 2, "b1": 1, "a2": 1},
+		"a2 had turn 3 of a instead of 2":                                  {"a1": 1, "b1": 1, "a2": 3},
+		"b1 had turn 0 of b instead of 1":                                  {"a1": 1, "a2": 2},
+	} {
+		if got := strings.Join(outOfTurn(issued, turns), "; "); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestWithNoServersTheLabRunsWhatItCan(t *testing.T) {
 	bare := &site{Options: Options{Trials: 5}, postgres: shared{absence: "no PostgreSQL"}, broker: shared{absence: "no RabbitMQ"}}
 	var able []string
@@ -53,7 +67,7 @@ func TestWithNoServersTheLabRunsWhatItCan(t *testing.T) {
 			}
 		}
 	}
-	if got := strings.Join(able, " "); got != "job-before-commit error-kinds conflict external-call frozen random-kills io-errors disk-full" {
+	if got := strings.Join(able, " "); got != "job-before-commit error-kinds conflict external-call frozen random-kills ordered-kills io-errors disk-full" {
 		t.Error(got)
 	}
 }

@@ -31,7 +31,7 @@ func (s *stage) openQueues() {
 	if !s.owns.broker() {
 		s.atEnd(q.remove)
 	}
-	s.must(errors.Join(q.declare(q.messages, s.queue), q.declare(q.notices, quorum)))
+	s.must(errors.Join(q.declare(q.messages, s.queue, s.ordered), q.declare(q.notices, quorum, false)))
 	s.site.learn(s.site.versions, "RabbitMQ", fmt.Sprint(q.conn.Properties["version"]))
 }
 
@@ -65,10 +65,13 @@ func (q *queues) ping() error {
 	return errors.Join(q.with(func(*amqp.Channel) error { return nil }), q.hangUp())
 }
 
-func (q *queues) declare(name string, kind queueKind) error {
+func (q *queues) declare(name string, kind queueKind, ordered bool) error {
 	arguments := amqp.Table{amqp.QueueTypeArg: string(kind)}
 	if kind == quorum {
 		arguments["x-delivery-limit"] = int32(deliveryLimit)
+	}
+	if ordered {
+		arguments[amqp.SingleActiveConsumerArg] = true
 	}
 	return q.with(func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)

@@ -13,6 +13,10 @@ type Scenario struct {
 	databases []databaseKind
 	queues    []queueKind
 	owns      ownership
+	// maxKills is the most of --trials that it takes. It is zero if there are no random kills.
+	maxKills int
+	// ordered gives the queue of messages a single active consumer.
+	ordered bool
 	// mustFail is the assertion that a control has to fail.
 	mustFail string
 	script   func(*stage)

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine"
@@ -34,7 +35,12 @@ var processes = []Scenario{{
 	Name: randomKillsName, Title: "SIGKILL at random moments, under load", Quick: true, queues: anyQueue,
 	story: "Two unmodified serve processes share the work. Each trial sends 1,000 new operations and 50 repeats, a fifth over HTTP and the rest " +
 		"as messages (with no broker, all over HTTP). One process is killed at a seeded point of that burst, and replaced.",
-	script: randomKills,
+	maxKills: math.MaxInt, script: randomKills,
+}, {
+	Name: "ordered-kills", Title: "SIGKILL at random moments, amid ordered work", Quick: true, queues: anyQueue,
+	story: "As random-kills, but each operation has one of 36 order keys. Half of the keys come over HTTP, and half through a queue with a single " +
+		"active consumer (with no broker, all over HTTP). The older process is killed each time. Each effect records its turn on a counter of its key.",
+	maxKills: 40, ordered: true, script: orderedKills,
 }}
 
 func freeze(s *stage, at engine.Point) {
@@ -53,43 +59,68 @@ func freeze(s *stage, at engine.Point) {
 }
 
 func randomKills(s *stage) {
-	fleet := s.newFleet()
-	victim, told := 0, time.Now()
+	victim := 0
+	s.killUnder(load{
+		statements: []string{"INSERT INTO {effects} (op, amount) VALUES (@op, @amount)"},
+		batch:      s.traffic.batch,
+		burst:      s.burst,
+		backlog:    "SELECT count(*) FROM {due} WHERE owner <= 0",
+		victim: func(int) int {
+			// The other process often lives long enough to take over a dead one's claims.
+			if s.rand.IntN(40) == 0 {
+				victim = 1 - victim
+			}
+			return victim
+		},
+	})
+	// With no order key, only a message that came back with no record is stored with its properties.
+	s.Count("messages that a kill caught before their commit", ask[int](s, "SELECT count(extras) FROM {jobs}"))
+}
+
+// A load is the work amid which processes are killed.
+type load struct {
+	// statements are the handler.
+	statements []string
+	batch      func(size int) []op
+	burst      func([]op) *flow
+	// backlog is a query that counts the stored jobs that wait.
+	backlog string
+	// victim chooses a slot. Trials count from 1.
+	victim func(trial int) int
+}
+
+// killUnder makes the run's kills, one in each burst, and judges what is left.
+func (s *stage) killUnder(l load) {
+	fleet, told := s.newFleet(l.statements...), time.Now()
 	for trial := 1; trial <= s.kills; trial++ {
-		// The other process often lives long enough to take over a dead one's claims.
-		if s.rand.IntN(40) == 0 {
-			victim = 1 - victim
-		}
-		ops := s.traffic.batch(opsPerKill)
+		victim, ops := l.victim(trial), l.batch(opsPerKill)
 		moment := s.traffic.sent() + s.rand.IntN(len(ops)*3/4)
-		burst := s.burst(ops)
+		burst := l.burst(ops)
 		s.await("the burst is under way", func() bool { return s.traffic.sent() > moment || burst.over() })
 		s.pause(time.Duration(s.rand.Int64N(int64(5 * time.Millisecond))))
 		s.await("the victim is busy", func() bool { return fleet.slots[victim].open.Load() > 0 || burst.over() })
 		fleet.kill(victim)
 		fleet.start(victim)
 		s.finish(burst)
-		s.keepUp()
+		s.keepUp(l.backlog)
 		if time.Since(told) > 15*time.Second {
 			s.progress.Say(fmt.Sprintf("%s %s: %d of %d kills", s.Name, s.database, trial, s.kills))
 			told = time.Now()
 		}
 	}
-	s.drain(func() { fleet.start(victim) })
+	s.drain(func() { fleet.start(0) })
 	s.Count(countOperations, len(s.traffic.issued))
 	s.Count("messages confirmed, repeats included", int(s.traffic.published.Load()))
 	s.Count("HTTP submissions answered, repeats included", int(s.traffic.submitted.Load()))
-	// Only a message that came back with no record is stored with its properties.
-	s.Count("messages that a kill caught before their commit", ask[int](s, "SELECT count(extras) FROM {jobs}"))
 	losses, doubles := s.judge(expected{})
 	s.Count(lost, losses)
 	s.Count(doubled, doubles)
 }
 
 // keepUp bounds the backlog, so that the kills are spread over all of the operations.
-func (s *stage) keepUp() {
+func (s *stage) keepUp(backlog string) {
 	s.await("the backlog shrinks", func() bool {
 		ready, _ := s.queued()
-		return ready+ask[int](s, "SELECT count(*) FROM {due} WHERE owner <= 0") < opsPerKill
+		return ready+ask[int](s, backlog) < opsPerKill
 	})
 }

@@ -136,8 +136,8 @@ func (site *site) plan(chosen []*Scenario) (runs []run) {
 				runs = append(runs, r)
 			}
 		}
-		if s.Name == randomKillsName {
-			shareKills(runs[first:], site.Trials)
+		if s.maxKills > 0 {
+			shareKills(runs[first:], min(site.Trials, s.maxKills))
 		}
 	}
 	return runs

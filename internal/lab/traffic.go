@@ -101,16 +101,21 @@ func (t *traffic) sent() int { return int(t.published.Load() + t.submitted.Load(
 
 // batch issues this many operations, and mixes in one repeat of a recent one for every twenty.
 func (t *traffic) batch(size int) []op {
-	const recent = 2000
 	ops := make([]op, size, size+size/20)
 	for i := range ops {
 		ops[i] = t.issue()
 	}
 	for range size / 20 {
-		ops = append(ops, t.issued[len(t.issued)-1-t.rand.IntN(min(recent, len(t.issued)))])
+		ops = append(ops, t.repeat())
 	}
 	t.rand.Shuffle(len(ops), func(i, j int) { ops[i], ops[j] = ops[j], ops[i] })
 	return ops
+}
+
+// repeat picks a recent operation.
+func (t *traffic) repeat() op {
+	const recent = 2000
+	return t.issued[len(t.issued)-1-t.rand.IntN(min(recent, len(t.issued)))]
 }
 
 // send submits a fifth of the operations as jobs while it publishes the rest, or with no broker

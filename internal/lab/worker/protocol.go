@@ -22,6 +22,8 @@ const (
 type Credit struct {
 	Op     string `json:"op"`
 	Amount int64  `json:"amount"`
+	// Account is the order key, in a run that has them.
+	Account string `json:"account,omitempty"`
 	// FailOnce makes the first attempt queue its write and then return an error.
 	FailOnce bool `json:"fail_once,omitempty"`
 }
