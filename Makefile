@@ -8,8 +8,8 @@ in_each_module = status=0; for module in $(MODULES); do (cd "$$module" && $(1)) 
 
 .PHONY: bench test test-short lint vet linter browser
 
-# SQLite is C translated to Go. Watching it for races would find none of ours, at ten times the cost.
-RACE := -race -gcflags="modernc.org/...=-race=false -d=checkptr=0"
+# SQLite is C translated to Go, where pointer checks cost much and concern none of our code.
+RACE := -race -gcflags=modernc.org/...=-d=checkptr=0
 
 # Everything under the race detector, against private PostgreSQL and RabbitMQ servers.
 test: browser

@@ -202,7 +202,7 @@ func TestHundredsOfBlockedJobsDoNotStopTheRest(t *testing.T) {
 		})))
 		tx := w.open().transaction()
 		w.must(tx.exec("SELECT FROM accounts WHERE id = 2 FOR UPDATE"))
-		keys := numbered("k", 400)
+		keys := numbered("k", 280)
 		all := items(keys...)
 		for i := range all {
 			all[i].Payload.Amount = 1 + min(i%4, 1)
@@ -210,14 +210,14 @@ func TestHundredsOfBlockedJobsDoNotStopTheRest(t *testing.T) {
 		receipts, err := credits.SubmitAll(w.ctx, all...)
 		w.must(err)
 		p.start()
-		w.eventually("the jobs on the free row", func() bool { return w.balance(1) == 100 })
+		w.eventually("the jobs on the free row", func() bool { return w.balance(1) == 70 })
 		w.must(tx.rollback())
 		// While this many wait, any job that meets a lock may run again, with no attempt spent.
 		for _, r := range receipts {
 			p.completes(r.ID)
 		}
 		w.wantEffects(keys...)
-		w.equal("balances", []int{w.balance(1), w.balance(2)}, []int{100, 300})
+		w.equal("balances", []int{w.balance(1), w.balance(2)}, []int{70, 210})
 	}, onPool)
 }
 

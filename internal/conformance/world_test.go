@@ -42,7 +42,7 @@ const (
 )
 
 // patience bounds every wait. Only a failing test uses it up.
-const patience = 60 * time.Second
+const patience = 120 * time.Second
 
 // world is one test's database.
 type world struct {

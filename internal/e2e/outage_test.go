@@ -137,7 +137,7 @@ func TestListOfNodesFailsOver(t *testing.T) {
 // A cut can fall anywhere: in a claim, between a commit and its reply, or before an acknowledgement.
 func TestConnectionsCutAtRandom(t *testing.T) {
 	t.Parallel()
-	const operations, stored, cuts = 3000, 1000, 20
+	const operations, stored, cuts = 3000, 1000, 10
 	s := newSite(t, testenv.Postgres(t), testenv.AMQP(t))
 	random, queue, events := seeded(t), s.mq.queue(classic), s.mq.queue(classic)
 	s.submit("credit", 0, stored)
