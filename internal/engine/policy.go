@@ -71,16 +71,23 @@ func (p *policy) cost() time.Duration {
 func (p *policy) shape(at time.Time) (size int, wide bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	cost, contended := p.cost(), at.Before(p.contendedUntil)
-	switch cheap := slices.Min(p.recent[:min(max(p.samples, 1), len(p.recent))]) <= costly; {
+	cost, dear := p.cost(), p.dear()
+	switch {
 	case p.jobs == 0:
 		return firstGroup, false
-	case contended && !cheap:
+	case dear && at.Before(p.contendedUntil):
 		return 1, true
-	case contended:
-		cost = min(cost, costly)
+	case !dear && cost < 4*costly:
+		cost = min(cost, costly) // small groups would measure mostly noise
 	}
-	return min(maxGroup, max(1, int(max(groupTime, 10*p.roundTrip)/max(cost, 1)))), cost > costly
+	return min(maxGroup, max(1, int(max(groupTime, 10*p.roundTrip)/max(cost, 1)))), dear
+}
+
+// dear reports whether jobs are costly beyond doubt. Many lanes slow each other and would then
+// confirm a wrong guess, so a close call takes more evidence.
+func (p *policy) dear() bool {
+	least := slices.Min(p.recent[:min(max(p.samples, 1), len(p.recent))])
+	return least > costly && p.samples >= len(p.recent)/2 || least > 4*costly && p.samples >= 3
 }
 
 // plan describes the transaction for a group of size jobs. crowded says that no more jobs can wait
