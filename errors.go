@@ -46,6 +46,6 @@ func RetryAfter(err error, d time.Duration) error {
 	return &engine.Verdict{Err: err, Delay: d}
 }
 
-// Snooze, returned by a handler, drops what it has queued and runs the job again after d. It spends
-// no attempt.
+// Snooze is an error for a handler to return. It drops what was queued and runs the job again after
+// d, with no attempt spent.
 func Snooze(d time.Duration) error { return &engine.Verdict{Delay: d} }
