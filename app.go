@@ -22,6 +22,9 @@ type Tx = engine.Runner
 
 // Config holds an App's settings. The zero value is a sound choice.
 type Config struct {
+	// Name tells this program from others that share the database, so that a renamed job type is
+	// noticed. The default is the path of its main package.
+	Name string
 	// Broker is needed to consume queues and to send events. Without one, events wait in the outbox
 	// for a process that has one.
 	Broker Broker
@@ -138,6 +141,14 @@ func (a *App) SubmitAll(ctx context.Context, submissions ...Submission) ([]Recei
 		}
 	}
 	return firstError(a.engine.Submit(ctx, subs))
+}
+
+// ImportKeys records keys that were applied before Onceward, as completed jobs with no payload. Any
+// later message or submission with one of them is a duplicate, whatever its payload. A key whose job
+// exists and has not completed gives ErrState, since that job could still be applied. The results are
+// those of Type.SubmitAll, but after a database error there are no receipts. It is safe to repeat.
+func (a *App) ImportKeys(ctx context.Context, typ, tenant string, keys []string) ([]Receipt, error) {
+	return firstError(a.engine.Import(ctx, typ, tenant, keys))
 }
 
 func only(receipts []Receipt, err error) (Receipt, error) {

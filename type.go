@@ -20,8 +20,7 @@ type Type[T any] struct {
 }
 
 // Handle adds a job type and its handler to an App that is not yet running. The name is part of
-// every job's identity: under another name, the same keys are new jobs. Mistakes are reported by
-// App.Check and App.Run.
+// every job's identity, so change it only with Formerly. Mistakes are reported by App.Check and App.Run.
 //
 // The handler runs with no transaction open. It ends the job by returning nil, or spends an attempt
 // by returning an error, panicking or running out of time. See also Permanent, RetryAfter and Snooze.
@@ -66,7 +65,7 @@ func (t *Type[T]) Codec(decode func([]byte) (T, error), encode func(T) ([]byte, 
 }
 
 // ID returns the id that a job of this type has, or would have, under a tenant and key.
-func (t *Type[T]) ID(tenant, key string) ID { return engine.JobID(tenant, t.name, key) }
+func (t *Type[T]) ID(tenant, key string) ID { return t.app.engine.JobID(tenant, t.name, key) }
 
 // Option is a setting of a job type. Zero leaves a setting at its default.
 type Option struct{ apply func(*engine.Kind) error }
@@ -119,6 +118,15 @@ func RetryFor(d time.Duration) Option { return option(func(k *engine.Kind) { k.R
 // OnFailure names a job type to submit, in the same commit, when a job of this type becomes failed.
 // That job has the same tenant and payload, and the failed job's id as its key.
 func OnFailure(name string) Option { return option(func(k *engine.Kind) { k.OnFailure = name }) }
+
+// Formerly renames a type. Its keys, its jobs' ids and its waiting jobs carry over, also while
+// processes with the old name still run, and submissions under the old name are still taken. Counts,
+// pauses and limits are kept by name. The database remembers the rename once an App has run with it.
+func Formerly(name string) Option { return option(func(k *engine.Kind) { k.Formerly = name }) }
+
+// Unrelated says that a new type is no old one renamed. Without it or Formerly, a new type is refused
+// if the same program or queue last had a type with completed jobs that the App now lacks.
+func Unrelated() Option { return option(func(k *engine.Kind) { k.Unrelated = true }) }
 
 // Validate checks each payload. A submission that it refuses gives ErrRejected and is not stored; a
 // message that it refuses fails at once.

@@ -196,6 +196,10 @@ var catalog = map[engine.Op]statement{
 	engine.OpPause: {sql: `
 		INSERT INTO {ns}.types (name, paused) VALUES ($1::text, $2::boolean) ON CONFLICT (name) DO UPDATE SET paused = $2`},
 	engine.OpPaused: {sql: `SELECT name FROM {ns}.types WHERE paused`},
+	engine.OpNames:  {sql: `SELECT name, value FROM {ns}.names`},
+	engine.OpName: {sql: `
+		INSERT INTO {ns}.names AS n (name, value) SELECT unnest($1::text[]), unnest($2::text[])
+		ON CONFLICT (name) DO UPDATE SET value = excluded.value WHERE n.value <> excluded.value`},
 	engine.OpTick: {sql: `
 		INSERT INTO {ns}.schedules AS s (id, last_at) VALUES ($1::uuid, $2::timestamptz)
 		ON CONFLICT (id) DO UPDATE SET last_at = CASE WHEN $3::boolean THEN greatest(s.last_at, $2) ELSE s.last_at END

@@ -106,6 +106,8 @@ var catalog = map[engine.Op]statement{
 	engine.OpPace:     {sql: `INSERT INTO {ns}_types (name, next_at) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET next_at = ?2`},
 	engine.OpPause:    {sql: `INSERT INTO {ns}_types (name, paused) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET paused = ?2`},
 	engine.OpPaused:   {sql: `SELECT name FROM {ns}_types WHERE paused`},
+	engine.OpNames:    {sql: `SELECT name, value FROM {ns}_names`},
+	engine.OpName:     {sql: `INSERT INTO {ns}_names (name, value) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2`},
 	engine.OpTick: {sql: `
 		INSERT INTO {ns}_schedules (id, last_at) VALUES (?1, ?2)
 		ON CONFLICT (id) DO UPDATE SET last_at = CASE WHEN ?3 THEN max(last_at, ?2) ELSE last_at END RETURNING last_at`},

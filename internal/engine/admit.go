@@ -94,7 +94,7 @@ func (n *node) deliver(in *inlet, d Delivery) {
 		d.Settler = newQuorum(d.Settler, len(jobs))
 	}
 	for _, j := range jobs {
-		j.settler, j.redelivered, j.arrived = d.Settler, d.Redelivered, now()
+		j.settler, j.redelivered, j.arrived = d.Settler, d.Redelivered, n.e.now()
 		n.e.probe(Delivered, j)
 		if j.key == "" {
 			n.commits.add(j)
@@ -132,6 +132,7 @@ func (n *node) admit(ctx context.Context) {
 // sort sends each message where its standing says.
 func (n *node) sort(jobs []*job, behind []bool, paused map[string]bool) {
 	var store []*job
+	at := n.e.now()
 	run := map[*worker][]*job{}
 	for i, j := range jobs {
 		w := n.workers[j.kind.Name]
@@ -140,8 +141,8 @@ func (n *node) sort(jobs []*job, behind []bool, paused map[string]bool) {
 			j.absorbed = true
 		case j.standing == conflicting:
 			j.bury(j.conflict())
-		case j.tooOld() != nil:
-			j.bury(j.tooOld())
+		case j.tooOld(at) != nil:
+			j.bury(j.tooOld(at))
 		case !n.admission.lead(j, behind[i]):
 			continue
 		case w != nil && !paused[j.typ] && !j.needsStoring():

@@ -64,7 +64,7 @@ func (w *worker) claim(run func(stmt func(Op, ...any) Stmt, claimed func() int) 
 		return err
 	}
 	err = run(func(op Op, args ...any) Stmt {
-		return Stmt{Op: op, Args: append([]any{n.id, claim, now(), w.kind.Name}, args...), Scan: scan}
+		return Stmt{Op: op, Args: append([]any{n.id, claim, n.e.now(), w.kind.Name}, args...), Scan: scan}
 	}, func() int { return len(rows) })
 	if err != nil {
 		return nil, err
@@ -95,9 +95,9 @@ func (w *worker) claimDue(p peek, from Instant, limit, budget int) ([]*job, erro
 
 // launch runs claimed jobs, and fails those that must not run. The caller is inside the gate.
 func (w *worker) launch(jobs []*job) {
-	fit := jobs[:0]
+	fit, at := jobs[:0], w.n.e.now()
 	for _, j := range jobs {
-		if reason := cmp.Or(j.next.reason, j.unfit()); reason != "" {
+		if reason := cmp.Or(j.next.reason, j.unfit(at)); reason != "" {
 			j.next = j.abortion(reason)
 			w.n.commits.add(j)
 		} else {

@@ -25,6 +25,7 @@ type txn struct {
 	joined bool
 
 	at        Instant
+	began     time.Time
 	pending   []Stmt
 	followUps []*job
 	// scheduled are the jobs that get a due row, and due says which of those can run at once.
@@ -61,7 +62,7 @@ func (t *txn) commit(ctx context.Context) error {
 }
 
 func (t *txn) fence(ctx context.Context) error {
-	t.at = now()
+	t.at, t.began = t.e.now(), time.Now()
 	for _, j := range t.jobs {
 		j.try, j.won = j.next, false
 	}

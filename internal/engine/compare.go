@@ -40,6 +40,8 @@ func compare(ctx context.Context, db Runner, jobs []*job, also ...Stmt) error {
 		switch {
 		case !found:
 			j.standing = fresh
+		case len(fingerprint) == 0, j.fingerprint == nil: // an imported key
+			j.standing = repeated
 		// The stored fingerprint may be of the whole body, from a process with no Compare.
 		case bytes.Equal(fingerprint, j.fingerprint), bytes.Equal(fingerprint, jsondoc.Fingerprint(j.payload, nil)):
 			j.standing = repeated

@@ -47,11 +47,11 @@ func (a Action) objection(j locked) string {
 	return ""
 }
 
-func (a Action) outcome(j *job) outcome {
+func (a Action) outcome(at Instant, j *job) outcome {
 	if a == Cancel {
 		return outcome{status: Cancelled, tally: j.tally}
 	}
-	o := j.later(0)
+	o := j.later(at, 0)
 	o.due = 0
 	return o
 }
@@ -98,7 +98,7 @@ func (e *Engine) ApplyAll(ctx context.Context, a Action, f Filter, dryRun bool, 
 		op, at = OpNewest, position{created: endOfTime} // or each batch would let the rest of a line run
 	}
 	s, err := e.search(ctx, f, among, op, maxSteer)
-	s.until = min(s.until, now()+1)
+	s.until = min(s.until, e.now()+1)
 	for err == nil {
 		var found []position
 		if found, err = s.after(ctx, e, at); err != nil || len(found) == 0 {
@@ -126,19 +126,14 @@ const seized = -1
 
 // steer acts on those of the jobs that pass a test, in the order given. Removing their due rows voids
 // any claim on them. It locks in the opposite order to a commit, so it yields quickly and tries again.
-func (e *Engine) steer(ctx context.Context, ids []ID, a Action, passes func(locked) bool) (int, error) {
+func (e *Engine) steer(ctx context.Context, ids []ID, a Action, passes func(locked) bool) (moved int, err error) {
 	if err := e.outside(ctx); err != nil {
 		return 0, err
 	}
-	for tries := int64(1); ; tries++ {
-		moved, err := e.trySteer(ctx, ids, a, passes)
-		if err == nil {
-			return moved, nil
-		}
-		if e.driver.Classify(err) != Contended || !sleep(ctx, retryDelay(tries)) {
-			return 0, e.unavailable(err)
-		}
+	if err := e.persist(ctx, func() error { moved, err = e.trySteer(ctx, ids, a, passes); return err }); err != nil {
+		return 0, err
 	}
+	return moved, nil
 }
 
 func (e *Engine) trySteer(ctx context.Context, ids []ID, a Action, passes func(locked) bool) (int, error) {
@@ -147,7 +142,7 @@ func (e *Engine) trySteer(ctx context.Context, ids []ID, a Action, passes func(l
 		return 0, err
 	}
 	defer conn.Release()
-	t := &txn{e: e, db: conn, at: now(), plan: plan{mode: Mode{LockWait: loneLockWait, IdleLimit: idleLimit}}}
+	t := &txn{e: e, db: conn, at: e.now(), plan: plan{mode: Mode{LockWait: loneLockWait, IdleLimit: idleLimit}}}
 	found := map[ID]*locked{}
 	t.send(Stmt{Op: OpBegin, Mode: &t.mode})
 	t.send(Stmt{Op: OpLock, Args: []any{ids}, Scan: func(r Row) error {
@@ -169,7 +164,7 @@ func (e *Engine) trySteer(ctx context.Context, ids []ID, a Action, passes func(l
 	}
 	for _, id := range ids {
 		if j := found[id]; j != nil && passes(*j) {
-			j.try, t.jobs = a.outcome(j.job), append(t.jobs, j.job)
+			j.try, t.jobs = a.outcome(t.at, j.job), append(t.jobs, j.job)
 		}
 	}
 	if t.jobs == nil {

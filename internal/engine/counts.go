@@ -104,7 +104,7 @@ func (n *node) fold() (more bool, err error) {
 		if rows == 0 {
 			return nil
 		}
-		return append(sums.write(OpAddCounts, 0), Stmt{Op: OpPruneCounts, Args: []any{dawn, now().add(-history)}})
+		return append(sums.write(OpAddCounts, 0), Stmt{Op: OpPruneCounts, Args: []any{dawn, n.e.now().add(-history)}})
 	})
 	return rows == maxFold, err
 }

@@ -17,6 +17,7 @@ import (
 
 // Config is the settings of an Engine. The public package documents them.
 type Config struct {
+	Name          string
 	Broker        Broker
 	Logger        *slog.Logger
 	MaxPayload    int
@@ -33,6 +34,8 @@ type Engine struct {
 	driver       Driver
 	rig          Rig
 	installation string
+	names        names
+	namesChecked atomic.Bool
 	submissions  *committer
 	watchers     watchers
 	failureLog   ration
@@ -50,6 +53,7 @@ func New(ctx context.Context, driver Driver, cfg Config) (*Engine, error) {
 	if cfg.MaxPayload < 0 || cfg.ShutdownGrace < 0 {
 		return nil, errors.New("MaxPayload and ShutdownGrace cannot be negative")
 	}
+	cfg.Name = asText(cmp.Or(cfg.Name, programName()))
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, 1<<20)
 	cfg.ShutdownGrace = cmp.Or(cfg.ShutdownGrace, 8*time.Second)
@@ -59,6 +63,9 @@ func New(ctx context.Context, driver Driver, cfg Config) (*Engine, error) {
 	}
 	e.submissions = newCommitter(context.Background(), e, e.submitted)
 	if err := e.migrate(ctx); err != nil {
+		return nil, err
+	}
+	if err := e.readNames(ctx); err != nil {
 		return nil, err
 	}
 	return e, nil

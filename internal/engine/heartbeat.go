@@ -50,7 +50,7 @@ func (n *node) beat(ctx context.Context, host string) (beats map[int64]int64, he
 	defer cancel()
 	beats = map[int64]int64{}
 	err = n.e.chore(ctx, Beat,
-		Stmt{Op: OpBeat, Args: []any{n.id, host, int64(os.Getpid()), now()}},
+		Stmt{Op: OpBeat, Args: []any{n.id, host, int64(os.Getpid()), n.e.now()}},
 		Stmt{Op: OpClaims, Scan: func(r Row) error {
 			var c claimRef
 			err := r.Scan(&c.owner, &c.claim)

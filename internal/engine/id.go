@@ -88,7 +88,7 @@ type Instant int64
 // dawn is earlier than any stored instant.
 const dawn Instant = 1
 
-func now() Instant { return Instant(time.Now().UnixMicro()) }
+func (e *Engine) now() Instant { return Instant(e.rig.Now().UnixMicro()) }
 
 func (t Instant) add(d time.Duration) Instant { return t + Instant(d.Microseconds()) }
 

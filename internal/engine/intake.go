@@ -25,7 +25,7 @@ func (r *intakeRow) Abandon() { r.settled <- 0 }
 // takeIntake turns a batch of submissions from SQL into stored jobs.
 func (n *node) takeIntake() (more bool, err error) {
 	var rows []*intakeRow
-	at := now()
+	at := n.e.now()
 	err = n.e.chore(n.hard, Write, Stmt{
 		Op: OpLeaseIntake, Args: []any{at, at.add(leaseTime), int64(maxRelayed), int64(maxRelayedBytes)},
 		Scan: func(r Row) error {

@@ -108,7 +108,7 @@ func newJob(k *Kind, tenant, key string, payload []byte) (*job, error) {
 		return nil, err
 	}
 	return &job{
-		id: JobID(tenant, k.Name, key), tenant: tenant, key: key, typ: k.Name, kind: k,
+		id: JobID(tenant, k.first, key), tenant: tenant, key: key, typ: k.Name, kind: k,
 		payload: payload, fingerprint: jsondoc.Fingerprint(payload, k.Compare),
 		next: outcome{status: Pending},
 	}, nil

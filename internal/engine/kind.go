@@ -29,8 +29,12 @@ type Kind struct {
 	OnFailure              string
 	Compare                []jsondoc.Pointer
 	Validate               func(payload []byte) error
+	Formerly               string
+	Unrelated              bool
 
-	policy policy
+	// first is the name from which ids are derived.
+	first  string
+	policy *policy
 }
 
 var typeName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:/-]*$`)
@@ -45,7 +49,7 @@ func checkTypeName(name string) error {
 // Define adds a job type.
 func (e *Engine) Define(k *Kind) error {
 	k.withDefaults()
-	if err := checkTypeName(k.Name); err != nil {
+	if err := cmp.Or(checkTypeName(k.Name), checkTypeName(cmp.Or(k.Formerly, k.Name))); err != nil {
 		return err
 	}
 	if min(k.MaxAttempts, k.Concurrency, k.MaxRunning, k.Rate) < 0 || min(k.Backoff, k.Timeout, k.RetryFor, k.KeepKeys, k.KeepPayloads) < 0 {
@@ -57,11 +61,23 @@ func (e *Engine) Define(k *Kind) error {
 	if err := k.checkRetention(); err != nil {
 		return err
 	}
+	lineage, err := e.names.lineage(k)
+	if err != nil {
+		return err
+	}
 	return e.amend(func() error {
-		if e.kinds[k.Name] != nil {
-			return fmt.Errorf("job type %q is defined twice", k.Name)
+		for _, named := range lineage {
+			switch other := e.kinds[named.Name]; {
+			case other == nil:
+			case len(lineage) > 1 || other.first != other.Name || other.Formerly != "":
+				return fmt.Errorf("job type %q is defined beside another name for it: a renamed type stands for its old names too", k.Name)
+			default:
+				return fmt.Errorf("job type %q is defined twice", k.Name)
+			}
 		}
-		e.kinds[k.Name] = k
+		for _, named := range lineage {
+			e.kinds[named.Name] = named
+		}
 		return nil
 	})
 }
@@ -73,6 +89,7 @@ func (e *Engine) amend(change func() error) error {
 	if e.node.Load() != nil {
 		return errors.New("job types and queues must be set up before Run")
 	}
+	e.namesChecked.Store(false)
 	return change()
 }
 
@@ -80,6 +97,7 @@ func (e *Engine) amend(change func() error) error {
 const forever = 50 * 365 * 24 * time.Hour
 
 func (k *Kind) withDefaults() *Kind {
+	k.first, k.policy = k.Name, &policy{}
 	k.MaxAttempts = cmp.Or(k.MaxAttempts, 20)
 	k.Backoff = min(cmp.Or(k.Backoff, time.Second), forever)
 	k.Timeout = min(cmp.Or(k.Timeout, time.Minute), forever)
@@ -110,7 +128,7 @@ func (k *Kind) validate(payload []byte) error {
 
 // checkDefinitions finds the mistakes that show only once everything is defined.
 func (e *Engine) checkDefinitions() error {
-	err := e.mistake
+	err := errors.Join(e.mistake, e.checkNames())
 	for _, k := range e.kinds {
 		next := k
 		for steps := 0; next != nil && next.OnFailure != ""; steps++ {

@@ -61,7 +61,7 @@ func (w *worker) claimWithin(limit int, claim func(limit int) Stmt, claimed func
 		{Op: OpLockType, Args: []any{k.Name}, Scan: scanOne(&m.next)},
 		{Op: OpRunning, Args: []any{k.Name}, Scan: scanOne(&m.running)},
 	}, func() []Stmt {
-		at = now()
+		at = e.now()
 		limit = m.allowance(k, at, limit)
 		if w.throttled.Store(limit == 0); limit == 0 {
 			return nil
@@ -110,7 +110,7 @@ func pausedTypes(paused map[string]bool) Stmt {
 func (w *worker) shelve() {
 	jobs := w.takeQueue()
 	for _, j := range jobs {
-		j.next = j.later(0)
+		j.next = j.later(w.n.e.now(), 0)
 	}
 	w.n.commits.add(jobs...)
 }

@@ -188,7 +188,7 @@ func (s search) after(ctx context.Context, e *Engine, at position) (found []posi
 		err = e.exec(ctx, Read, column(s.ranges, func(r jobRange) Stmt {
 			args := []any{r.tenant, r.typ, string(r.status), since, until, s.errText, s.cause}
 			if s.key != "" {
-				return Stmt{Op: OpKeyed, Args: append(args, JobID(r.tenant, r.typ, s.key)), Scan: scan}
+				return Stmt{Op: OpKeyed, Args: append(args, e.JobID(r.tenant, r.typ, s.key)), Scan: scan}
 			}
 			return Stmt{Op: s.op, Args: append(args, at.created, at.id, int64(s.limit)), Scan: scan}
 		})...)

@@ -39,7 +39,7 @@ func (n *node) dispatcher() func() (bool, error) {
 	return func() (bool, error) {
 		var notices []notice
 		var place, lined int64
-		at := now()
+		at := n.e.now()
 		err := n.e.chore(n.hard, Write, Stmt{
 			Op: OpLeaseNotices, Args: []any{mark.from(at), at, at.add(leaseTime), int64(maxRelayed)},
 			Scan: func(r Row) error {
@@ -59,7 +59,7 @@ func (n *node) dispatcher() func() (bool, error) {
 		// Under load, larger batches save work at every later step. But the jobs behind these in their
 		// lines would not come in the meantime.
 		if len(notices) >= busyBatch && len(notices) < maxRelayed/2 && lined == 0 {
-			sleep(n.ctx, busySpacing-now().sub(at))
+			sleep(n.ctx, busySpacing-n.e.now().sub(at))
 		}
 		return len(notices) == maxRelayed, err
 	}
@@ -83,7 +83,7 @@ func (n *node) publishNotices(notices []notice) error {
 	if sent != nil && n.e.rig.Probe != nil {
 		n.e.probe(Announced, column(sent, func(x notice) *job { return &job{id: x.ID} })...)
 	}
-	return errors.Join(failure, n.e.chore(n.hard, Write, append(announce(sent, 0), announce(unsent, now())...)...))
+	return errors.Join(failure, n.e.chore(n.hard, Write, append(announce(sent, 0), announce(unsent, n.e.now())...)...))
 }
 
 func announce(notices []notice, next Instant) []Stmt {

@@ -64,7 +64,7 @@ func (e *Engine) observe(t *txn) {
 	if e.OnCommit == nil {
 		return
 	}
-	at := now()
+	at := e.now()
 	c := Commit{Took: at.sub(t.at), Jobs: make([]Observation, 0, len(t.jobs))}
 	for _, j := range t.everyone() {
 		o := Observation{Type: j.typ, Outcome: j.outcomeName()}

@@ -10,6 +10,7 @@ package engine
 //	failures   the reason for each failure
 //	lines      one row for each order key that is in use
 //	types      pauses and rates
+//	names      the first name of each type, and the types of each program and queue
 //	schedules  the latest tick of each
 //	counts     totals and minutes, with count_log for what is not yet folded into them
 //	outbox     events that the broker has not confirmed
@@ -143,6 +144,10 @@ const (
 	OpPause
 	// OpPaused → type.
 	OpPaused
+	// OpNames → name, value.
+	OpNames
+	// OpName sets values, in the order given: [name, value].
+	OpName
 	// OpTick sets a schedule's latest tick if it has none, or if advance is set and the time is later:
 	// schedule, time, advance → its latest tick.
 	OpTick

@@ -63,7 +63,7 @@ func (e *Engine) PublishIn(ctx context.Context, tx Runner, events []Event) error
 		events[i].MessageID = cmp.Or(events[i].MessageID, randomID().String())
 		events[i] = withTrace(events[i], e.traceparent(ctx))
 	}
-	t := &txn{e: e, db: tx, joined: true, at: now()}
+	t := &txn{e: e, db: tx, joined: true, at: e.now()}
 	return t.join(ctx, func(ctx context.Context) error { return t.enqueue(ctx, events) })
 }
 
@@ -141,7 +141,7 @@ func (n *node) publisher(refused bool, help signal) func() (bool, error) {
 	var mark watermark
 	return func() (bool, error) {
 		var letters []*letter
-		at := now()
+		at := n.e.now()
 		err := n.e.chore(n.hard, Write, Stmt{
 			Op:   OpLeaseEvents,
 			Args: []any{mark.from(at), at, at.add(leaseTime), int64(maxRelayed), int64(maxRelayedBytes), refused},
@@ -185,7 +185,7 @@ func (n *node) recordLetters(letters []*letter) (failure error) {
 	var times []Instant
 	var reasons []string
 	for _, l := range letters {
-		unroutable, next := errors.Is(l.err, ErrUnroutable), now()
+		unroutable, next := errors.Is(l.err, ErrUnroutable), n.e.now()
 		switch {
 		case l.err == nil, unroutable && l.DropUnroutable:
 			sent = append(sent, l)
@@ -202,7 +202,7 @@ func (n *node) recordLetters(letters []*letter) (failure error) {
 		kept, times = append(kept, l.seq), append(times, next)
 		refusals, reasons = append(refusals, l.refusals), append(reasons, errorText(l.err))
 	}
-	stmts := removeLetters(filter(sent, func(l *letter) bool { return l.line == ID{} }))
+	stmts := n.e.removeLetters(filter(sent, func(l *letter) bool { return l.line == ID{} }))
 	if kept != nil {
 		stmts = append(stmts, Stmt{Op: OpUnsent, Args: []any{kept, times, refusals, reasons}})
 	}
@@ -220,7 +220,7 @@ func (n *node) removeOrdered(letters []*letter) error {
 	if len(letters) == 0 {
 		return nil
 	}
-	err := n.e.transact(n.hard, &lineMode, removeLetters(letters))
+	err := n.e.transact(n.hard, &lineMode, n.e.removeLetters(letters))
 	switch half := len(letters) / 2; {
 	case err == nil || n.e.driver.Classify(err) != Contended:
 		return err
@@ -241,7 +241,7 @@ func (n *node) removeBlocked() {
 	for {
 		select {
 		case l := <-n.blockedLetters:
-			if n.e.transact(n.ctx, &Mode{LockWait: 2 * time.Second, IdleLimit: idleLimit}, removeLetters([]*letter{l})) == nil {
+			if n.e.transact(n.ctx, &Mode{LockWait: 2 * time.Second, IdleLimit: idleLimit}, n.e.removeLetters([]*letter{l})) == nil {
 				n.events.send()
 			}
 		case <-n.ctx.Done():
@@ -251,7 +251,7 @@ func (n *node) removeBlocked() {
 }
 
 // removeLetters removes events, and makes the next in each one's line due.
-func removeLetters(letters []*letter) []Stmt {
+func (e *Engine) removeLetters(letters []*letter) []Stmt {
 	if len(letters) == 0 {
 		return nil
 	}
@@ -264,5 +264,5 @@ func removeLetters(letters []*letter) []Stmt {
 		return []Stmt{remove}
 	}
 	left := sortedKeys(leaving, compareIDs)
-	return []Stmt{lockStmt(leaving), remove, {Op: OpPromoteEvents, Args: []any{left, now()}}, {Op: OpCloseLines, Args: []any{left}}}
+	return []Stmt{lockStmt(leaving), remove, {Op: OpPromoteEvents, Args: []any{left, e.now()}}, {Op: OpCloseLines, Args: []any{left}}}
 }

@@ -27,16 +27,16 @@ func (j *job) success() outcome {
 }
 
 // failure is the outcome of a run that ended with err.
-func (j *job) failure(err error) outcome {
+func (j *job) failure(at Instant, err error) outcome {
 	verdict := verdictOf(err)
 	if verdict.Err == nil {
-		return j.later(verdict.Delay)
+		return j.later(at, verdict.Delay)
 	}
 	o := outcome{
 		status: Retrying, reason: errorText(err),
 		tally: tally{attempts: j.attempts + 1, spent: j.spent + 1, since: j.since},
 	}
-	o.due = now().add(max(verdict.Delay, backoff(j.kind.Backoff, maxBackoff, o.spent)))
+	o.due = at.add(max(verdict.Delay, backoff(j.kind.Backoff, maxBackoff, o.spent)))
 	if verdict.Permanent || o.spent >= int64(j.kind.MaxAttempts) || j.expiredAt(o.due) {
 		o.status = Failed
 	}
@@ -44,8 +44,8 @@ func (j *job) failure(err error) outcome {
 }
 
 // later runs the job again after a delay, and spends nothing.
-func (j *job) later(delay time.Duration) outcome {
-	o := outcome{status: openStatus(j.attempts), tally: j.tally, due: now().add(max(delay, 0))}
+func (j *job) later(at Instant, delay time.Duration) outcome {
+	o := outcome{status: openStatus(j.attempts), tally: j.tally, due: at.add(max(delay, 0))}
 	o.crashes = 0
 	return o
 }
@@ -60,13 +60,13 @@ func openStatus(attempts int64) Status {
 
 // deferral is the outcome of a run that was stopped through no fault of the handler's. The delay
 // grows with the job's age, so that a pile of blocked jobs does not crowd out the others.
-func (j *job) deferral() outcome {
-	return j.later(jitter(min(max(now().sub(j.since)/4, 500*time.Millisecond), 10*time.Second)))
+func (j *job) deferral(at Instant) outcome {
+	return j.later(at, jitter(min(max(at.sub(j.since)/4, 500*time.Millisecond), 10*time.Second)))
 }
 
 // crash is the outcome of a run that broke its connection while the database was well.
-func (j *job) crash(err error) outcome {
-	o := j.deferral()
+func (j *job) crash(at Instant, err error) outcome {
+	o := j.deferral(at)
 	o.crashes, o.reason = j.crashes+1, errorText(err)
 	return o
 }
@@ -77,11 +77,14 @@ func (j *job) abortion(reason string) outcome {
 }
 
 // unfit gives the reason why a claimed job must not run again, if there is one.
-func (j *job) unfit() string {
+func (j *job) unfit(at Instant) string {
 	switch {
 	case j.crashes > suspectAt+loneCrashes:
 		return fmt.Sprintf("the process or its connection died %d times while this job ran alone", loneCrashes)
-	case j.expiredAt(now()):
+	case j.misnamed():
+		return "the job was submitted by a process that did not know that its type was renamed, so its key was not checked: " +
+			"cancel it, and submit it again from one that does"
+	case j.expiredAt(at):
 		return fmt.Sprintf("the job did not succeed within %s of its first run", j.kind.RetryFor)
 	}
 	return ""

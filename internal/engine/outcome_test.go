@@ -51,13 +51,13 @@ func TestOnlyFailuresSpendAttempts(t *testing.T) {
 			var o outcome
 			switch rapid.SampledFrom([]string{"failure", "snooze", "deferral", "crash"}).Draw(t, "event") {
 			case "failure":
-				o, failures = j.failure(errDeclined), failures+1
+				o, failures = j.failure(now(), errDeclined), failures+1
 			case "snooze":
-				o = j.failure(fmt.Errorf("wrapped: %w", &Verdict{Delay: durations(math.MinInt64, math.MaxInt64).Draw(t, "delay")}))
+				o = j.failure(now(), fmt.Errorf("wrapped: %w", &Verdict{Delay: durations(math.MinInt64, math.MaxInt64).Draw(t, "delay")}))
 			case "deferral":
-				o = j.deferral()
+				o = j.deferral(now())
 			case "crash":
-				o = j.crash(errDeclined)
+				o = j.crash(now(), errDeclined)
 			}
 			want := Retrying
 			switch failures {
@@ -89,7 +89,7 @@ func TestVerdicts(t *testing.T) {
 		"delayed past RetryFor": {after(errDeclined, 4*time.Hour), Failed, 0},
 	} {
 		j := &job{kind: (&Kind{RetryFor: 3 * time.Hour}).withDefaults(), tally: tally{since: now()}}
-		if o := j.failure(c.err); o.status != c.status || o.attempts != 1 || o.reason == "" || c.delay > 0 && o.due.sub(j.since) < c.delay {
+		if o := j.failure(now(), c.err); o.status != c.status || o.attempts != 1 || o.reason == "" || c.delay > 0 && o.due.sub(j.since) < c.delay {
 			t.Errorf("%s: %+v", name, o)
 		}
 	}
@@ -98,15 +98,15 @@ func TestVerdicts(t *testing.T) {
 func TestCrashesInARowMakeAJobUnfit(t *testing.T) {
 	j := &job{kind: new(Kind).withDefaults(), tally: tally{since: now()}}
 	for range suspectAt + 1 + loneCrashes { // one is among a few other suspects
-		if reason := j.unfit(); reason != "" {
+		if reason := j.unfit(now()); reason != "" {
 			t.Fatalf("unfit after %d crashes: %s", j.crashes, reason)
 		}
-		j.tally = j.crash(errDeclined).tally
+		j.tally = j.crash(now(), errDeclined).tally
 	}
-	if j.unfit() == "" {
+	if j.unfit(now()) == "" {
 		t.Errorf("fit after %d crashes", j.crashes)
 	}
-	if j.tally = j.failure(errDeclined).tally; j.unfit() != "" {
+	if j.tally = j.failure(now(), errDeclined).tally; j.unfit(now()) != "" {
 		t.Error("a run that ended did not clear the crashes")
 	}
 }
@@ -119,3 +119,5 @@ func TestAnyErrorCanBeStored(t *testing.T) {
 		}
 	})
 }
+
+func now() Instant { return Instant(time.Now().UnixMicro()) }

@@ -31,7 +31,7 @@ func (c *committer) recover(t *txn, err error, tries int64) []*job {
 	case len(t.jobs) > 1:
 		return c.narrow(t, fault, err, tries)
 	case t.stage > fencing && t.jobs[0].succeeds():
-		return c.charge(t.jobs[0], fault, err, t.at.Time())
+		return c.charge(t.jobs[0], fault, err, t.began)
 	case fault == Contended || fault == Slow:
 		c.wait(t.jobs)
 		return nil
@@ -112,7 +112,7 @@ func (c *committer) beside(jobs []*job) {
 func (c *committer) charge(j *job, fault Fault, err error, began time.Time) []*job {
 	switch {
 	case fault == Refused || fault == Slow:
-		j.next = j.failure(err)
+		j.next = j.failure(c.e.now(), err)
 	case fault.broken():
 		// A loss during an outage is weak evidence, but a statement can be what crashes the server.
 		if j.losses++; !c.health.outageSince(c.ctx, began) {
@@ -122,7 +122,7 @@ func (c *committer) charge(j *job, fault Fault, err error, began time.Time) []*j
 			j.next = j.abortion("the connection kept dying under this job's statements: " + errorText(err))
 		}
 	case j.waits >= maxWaits || j.waits == 0 && c.crowded():
-		j.next = j.deferral()
+		j.next = j.deferral(c.e.now())
 	default:
 		if fault == Down {
 			sleep(c.ctx, retryDelay(int64(j.waits)))

@@ -129,7 +129,7 @@ func (e *Engine) History(ctx context.Context, tenant string, span time.Duration)
 		return nil, fmt.Errorf("%w: history reaches back from a minute to %s", ErrInvalid, history)
 	}
 	minutes := make([]Minute, span/time.Minute)
-	first := now().minute().add(time.Minute - span.Truncate(time.Minute))
+	first := e.now().minute().add(time.Minute - span.Truncate(time.Minute))
 	open := func(k counter) bool { return k.metric == string(Pending) || k.metric == string(Retrying) }
 	var backlog int64
 	err := e.exec(ctx, Read, readCounts(tenant, dawn, func(k counter, n int64) {
@@ -205,7 +205,7 @@ func (e *Engine) System(ctx context.Context) (System, error) {
 	for _, r := range ranges {
 		if !seen[r.typ] {
 			seen[r.typ] = true
-			probes.add(r.typ, now(), 0)
+			probes.add(r.typ, e.now(), 0)
 		}
 	}
 	err = e.exec(ctx, Read, append(stmts, probes.stmts(dawn, func(p peek, since Instant) {
@@ -254,7 +254,7 @@ func (e *Engine) Discard(ctx context.Context, seq int64) error {
 	err := e.transact(ctx, &operatorMode, []Stmt{{Op: OpEventLine, Args: []any{seq}, Scan: func(r Row) error {
 		found = []*letter{{seq: seq}}
 		return r.Scan(&found[0].line)
-	}}}, func() []Stmt { return removeLetters(found) })
+	}}}, func() []Stmt { return e.removeLetters(found) })
 	if err == nil && found == nil {
 		return fmt.Errorf("%w: the outbox has no event %d", ErrNotFound, seq)
 	}

@@ -33,8 +33,8 @@ func (k *Kind) checkRetention() error {
 }
 
 // tooOld gives the reason why a message with no record cannot be taken as new, if there is one.
-func (j *job) tooOld() error {
-	if sent := j.message.Timestamp; j.kind.KeepKeys == 0 || sent.IsZero() || time.Since(sent) <= j.kind.KeepKeys {
+func (j *job) tooOld(at Instant) error {
+	if sent := j.message.Timestamp; j.kind.KeepKeys == 0 || sent.IsZero() || at.Time().Sub(sent) <= j.kind.KeepKeys {
 		return nil
 	}
 	return fmt.Errorf("the message is older than the %s for which keys are kept, so it cannot be shown to be new", j.kind.KeepKeys)
@@ -65,7 +65,7 @@ func (n *node) expireRange(k *Kind, r jobRange) error {
 		if keep == 0 {
 			return dawn
 		}
-		return max(dawn, now().add(-keep))
+		return max(dawn, n.e.now().add(-keep))
 	}
 	keys, payloads := cutoff(k.KeepKeys), cutoff(k.KeepPayloads)
 	s := search{ranges: []jobRange{r}, op: OpOldest, since: dawn, until: max(keys, payloads), limit: maxPurge}
@@ -106,7 +106,7 @@ func (n *node) purge(r jobRange, found []position, keys, payloads Instant) error
 		if r.status != Completed {
 			c = counts{{tenant: r.tenant, typ: r.typ, metric: string(r.status)}: -int64(len(gone))}
 		}
-		return append(c.write(OpLogCounts, now()), Stmt{Op: OpForgetFailures, Args: []any{gone}})
+		return append(c.write(OpLogCounts, n.e.now()), Stmt{Op: OpForgetFailures, Args: []any{gone}})
 	})
 }
 

@@ -13,6 +13,8 @@ type Rig struct {
 	Probe func(Point, []Sighting)
 	// Beat is the interval between heartbeats. Claims are taken over after ten silent ones.
 	Beat time.Duration
+	// Now gives every time that is stored, or compared with a stored one. Timers stay real.
+	Now func() time.Time
 }
 
 // Point is a boundary at which a process may die.
@@ -55,6 +57,9 @@ func WithRig(ctx context.Context, rig Rig) context.Context {
 func rigOf(ctx context.Context) Rig {
 	rig, _ := ctx.Value(rigKey{}).(Rig)
 	rig.Beat = cmp.Or(rig.Beat, time.Second)
+	if rig.Now == nil {
+		rig.Now = time.Now
+	}
 	return rig
 }
 

@@ -81,7 +81,7 @@ func (e *Engine) jobsFor(in *inlet, m *Message) []*job {
 			k = &Kind{}
 			// SQL may submit a type that only another process knows, or will know.
 			if invalid := checkTypeName(r.Type); in == sqlInlet && invalid == nil {
-				k.Name = r.Type
+				k.Name, k.first = r.Type, e.names.first(r.Type)
 			} else if r.err == nil {
 				r.err = fmt.Errorf("%w: %.160q", ErrUnknownType, r.Type)
 			}

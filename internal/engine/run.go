@@ -16,7 +16,7 @@ var (
 )
 
 func (n *node) newRun(j *job) *Run {
-	j.since = cmp.Or(j.since, now())
+	j.since = cmp.Or(j.since, n.e.now())
 	r := &Run{
 		ID: j.id, Tenant: j.tenant, Type: j.kind.Name, Key: j.key, Attempt: int(j.attempts) + 1,
 		Payload: j.payload, Message: j.message, node: n, job: j, trace: j.trace,
@@ -126,14 +126,14 @@ func (n *node) judge(j *job, began time.Time, live bool, err error) outcome {
 	switch {
 	case errors.Is(err, errNoTransaction), doubtful && n.health.outageSince(n.hard, began):
 	case verdict.Permanent || verdict.Err == nil:
-		return j.failure(err)
+		return j.failure(n.e.now(), err)
 	case fault == Lost:
-		return j.crash(err)
+		return j.crash(n.e.now(), err)
 	case fault != Contended && (fault != Down || !live):
-		return j.failure(err)
+		return j.failure(n.e.now(), err)
 	}
 	n.deferrals.report("a job was interrupted by the database, and will run again", err)
-	return j.deferral()
+	return j.deferral(n.e.now())
 }
 
 // clock is a run's time limit. It stands still while the run waits for something that its

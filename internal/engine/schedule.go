@@ -11,7 +11,7 @@ import (
 // Schedule submits a job at each tick. The job's key is the schedule's name, "@" and the tick's
 // instant, so any number of processes make one job of each tick between them.
 type Schedule struct {
-	// Name must be unique within the job type. The default is the type's name.
+	// Name must be unique within the job type. The default is the type's first name.
 	Name string
 	// Cron is a five-field expression, or a word such as @daily. A time that a change of the clocks
 	// skips ticks as the clocks change, and one that it repeats ticks the first time only. An
@@ -32,17 +32,22 @@ const tickPatience = time.Minute
 
 type ticker struct {
 	Schedule
+	id   ID
 	job  Submission
 	next func(after time.Time) time.Time
 }
 
 // Schedule adds a schedule whose jobs are copies of s.
 func (e *Engine) Schedule(sched Schedule, s Submission) error {
+	first := s.Type // a renamed type keeps its ticks
+	if k := e.kind(s.Type); k != nil {
+		first = k.first
+	}
 	if sched.Name == "" {
-		sched.Name = s.Type
+		sched.Name = first
 	}
 	s.Tenant = sched.Tenant
-	t := &ticker{Schedule: sched, job: s}
+	t := &ticker{Schedule: sched, job: s, id: deriveID("schedule", sched.Tenant, first, sched.Name)}
 	var err error
 	if t.next, err = calendar.Parse(sched.Cron, sched.Zone, sched.Every); err == nil {
 		_, err = e.prepare(t.tick(latest.Add(-time.Nanosecond)))
@@ -51,15 +56,13 @@ func (e *Engine) Schedule(sched Schedule, s Submission) error {
 		return fmt.Errorf("schedule %q: %w", sched.Name, err)
 	}
 	return e.amend(func() error {
-		if e.tickers[t.id()] != nil {
+		if e.tickers[t.id] != nil {
 			return fmt.Errorf("job type %q has two schedules named %q", s.Type, sched.Name)
 		}
-		e.tickers[t.id()] = t
+		e.tickers[t.id] = t
 		return nil
 	})
 }
-
-func (t *ticker) id() ID { return deriveID("schedule", t.Tenant, t.job.Type, t.Name) }
 
 func (t *ticker) tick(at time.Time) Submission {
 	s := t.job
@@ -70,18 +73,18 @@ func (t *ticker) tick(at time.Time) Submission {
 // runTicker submits a schedule's ticks as they fall due.
 func (n *node) runTicker(t *ticker) {
 	trouble := troubles{log: n.e.Logger}
-	last, placed := time.Now(), false
+	last, placed := n.e.rig.Now(), false
 	var placedAt time.Time
 	for failures := int64(0); n.ctx.Err() == nil; {
 		var err error
 		if !placed {
 			last, err = n.placeTicker(t, last)
-			placed, placedAt = err == nil, time.Now()
+			placed, placedAt = err == nil, n.e.rig.Now()
 		} else if next := t.next(last); next.IsZero() {
 			return
-		} else if wait := time.Until(next); wait > 0 {
+		} else if wait := next.Sub(n.e.rig.Now()); wait > 0 {
 			sleep(n.ctx, min(wait, 10*time.Second)) // a timer does not follow changes to the clock
-		} else if -wait > tickPatience && time.Since(placedAt) > tickPatience {
+		} else if -wait > tickPatience && n.e.rig.Now().Sub(placedAt) > tickPatience {
 			placed = false // others may have run these ticks, and their keys may have expired since
 		} else {
 			last, err = n.submitTicks(t, last)
@@ -99,7 +102,7 @@ func (n *node) runTicker(t *ticker) {
 func (n *node) placeTicker(t *ticker, started time.Time) (time.Time, error) {
 	var last Instant
 	err := n.e.transact(n.ctx, &claimMode, []Stmt{
-		{Op: OpTick, Args: []any{t.id(), Instant(started.UnixMicro()), false}, Scan: scanOne(&last)},
+		{Op: OpTick, Args: []any{t.id, Instant(started.UnixMicro()), false}, Scan: scanOne(&last)},
 	})
 	if err != nil {
 		return started, err
@@ -109,7 +112,7 @@ func (n *node) placeTicker(t *ticker, started time.Time) (time.Time, error) {
 
 // submitTicks submits a batch of the ticks since last, and returns the latest that is dealt with.
 func (n *node) submitTicks(t *ticker, last time.Time) (time.Time, error) {
-	upTo, present := last, time.Now()
+	upTo, present := last, n.e.rig.Now()
 	if oldest := present.Add(-tickPatience); !t.CatchUp && upTo.Before(oldest) {
 		upTo = oldest
 	}
@@ -125,7 +128,7 @@ func (n *node) submitTicks(t *ticker, last time.Time) (time.Time, error) {
 		}
 	}
 	if err == nil {
-		err = n.e.chore(n.ctx, Write, Stmt{Op: OpTick, Args: []any{t.id(), Instant(upTo.UnixMicro()), true}})
+		err = n.e.chore(n.ctx, Write, Stmt{Op: OpTick, Args: []any{t.id, Instant(upTo.UnixMicro()), true}})
 	}
 	if err != nil {
 		return last, err

@@ -10,7 +10,7 @@ const scoutEvery = 100 * time.Millisecond
 func (n *node) scout() {
 	var mark watermark
 	for n.health.await(n.ctx) == nil {
-		at := now()
+		at := n.e.now()
 		n.look(mark.from(at), at)
 		mark.advance(at, at)
 		sleep(n.ctx, scoutEvery)

@@ -183,6 +183,15 @@ func (e *Engine) transact(ctx context.Context, mode *Mode, first []Stmt, later .
 	})
 }
 
+// persist repeats an operator's transaction until it gets its locks.
+func (e *Engine) persist(ctx context.Context, try func() error) error {
+	for tries := int64(1); ; tries++ {
+		if err := try(); err == nil || e.driver.Classify(err) != Contended || !sleep(ctx, retryDelay(tries)) {
+			return e.unavailable(err)
+		}
+	}
+}
+
 // reader is a Runner that borrows a connection for each call.
 type reader struct{ *Engine }
 

@@ -126,7 +126,7 @@ func (j *job) receipt() Receipt {
 // Submit stores jobs, sharing commits with other callers, and keeps the payloads until they are
 // stored. If ctx ends first, any of them may still be stored.
 func (e *Engine) Submit(ctx context.Context, subs []Submission) ([]Receipt, error) {
-	if err := e.outside(ctx); err != nil {
+	if err := e.accepting(ctx); err != nil {
 		return nil, err
 	}
 	jobs, receipts := e.prepareAll(ctx, subs)
@@ -180,7 +180,7 @@ func (e *Engine) submitted(jobs []*job, err error) {
 
 // SubmitIn stores jobs in the caller's transaction.
 func (e *Engine) SubmitIn(ctx context.Context, tx Runner, subs []Submission) ([]Receipt, error) {
-	if err := e.outside(ctx); err != nil {
+	if err := e.accepting(ctx); err != nil {
 		return nil, err
 	}
 	jobs, receipts := e.prepareAll(ctx, subs)

@@ -52,9 +52,9 @@ func (n *node) runSuspects() (more bool, err error) {
 }
 
 func (w *worker) runSuspect() (found bool, err error) {
-	jobs, err := w.claimDue(peek{owner: suspect, priority: few, until: now()}, dawn, min(maxFew, w.kind.Concurrency), maxHeldBytes)
+	jobs, err := w.claimDue(peek{owner: suspect, priority: few, until: w.n.e.now()}, dawn, min(maxFew, w.kind.Concurrency), maxHeldBytes)
 	if jobs == nil && err == nil {
-		jobs, err = w.claimDue(peek{owner: suspect, priority: lone, until: now()}, dawn, 1, 1)
+		jobs, err = w.claimDue(peek{owner: suspect, priority: lone, until: w.n.e.now()}, dawn, 1, 1)
 	}
 	if jobs == nil {
 		return false, err

@@ -41,7 +41,7 @@ func (w *worker) claimNext() (more bool, err error) {
 	for priority := int64(MaxPriority); priority >= MinPriority; priority-- {
 		limit, budget, due, noticed := w.prospect(priority)
 		// While notifications keep coming, a sweep each second is enough that no job is stranded.
-		if noticed && (!due || now().sub(w.level(0).swept) < time.Second) {
+		if noticed && (!due || w.n.e.now().sub(w.level(0).swept) < time.Second) {
 			return limit > 0, w.claimNoticed(limit, budget)
 		}
 		if !due {
@@ -61,8 +61,8 @@ func (w *worker) claimNext() (more bool, err error) {
 			delay = w.sweepDelay()
 		}
 		// In a backlog every job is overdue. Only those that the notifications have passed by are lost.
-		if delay > 0 && now().sub(w.heard) < time.Second {
-			delay += max(now().sub(w.frontier), 0)
+		if delay > 0 && w.n.e.now().sub(w.heard) < time.Second {
+			delay += max(w.n.e.now().sub(w.frontier), 0)
 		}
 		if found, err := w.sweep(priority, delay, limit, budget); found || err != nil || noticed {
 			return true, err
@@ -81,7 +81,7 @@ func (w *worker) prospect(priority int64) (limit, budget int, due, noticed bool)
 	defer w.mu.Unlock()
 	due, noticed = w.level(priority).due, priority == 0 && len(w.notices) > 0
 	if noticed {
-		w.frontier, w.heard = w.notices[0].Due, now()
+		w.frontier, w.heard = w.notices[0].Due, w.n.e.now()
 	}
 	if due || noticed {
 		limit, budget = w.room(priority)
@@ -140,7 +140,7 @@ func (w *worker) setDue(priority int64, due bool) {
 
 // sweep claims the oldest jobs of a priority that have been due for at least delay.
 func (w *worker) sweep(priority int64, delay time.Duration, limit, budget int) (found bool, err error) {
-	l, at := w.level(priority), now()
+	l, at := w.level(priority), w.n.e.now()
 	l.swept = at
 	w.setDue(priority, false)
 	jobs, err := w.claimDue(peek{owner: unclaimed, priority: priority, until: at.add(-delay)}, l.mark.from(at), limit, budget)

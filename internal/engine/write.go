@@ -67,9 +67,9 @@ func (t *txn) excuse(err error) bool {
 	case t.culprit == nil:
 		return false
 	case fault == Refused:
-		t.culprit.try = t.culprit.failure(err)
+		t.culprit.try = t.culprit.failure(t.e.now(), err)
 	case fault == Contended && t.impatient:
-		t.culprit.try = t.culprit.deferral()
+		t.culprit.try = t.culprit.deferral(t.e.now())
 	default:
 		return false
 	}

@@ -60,6 +60,11 @@ CREATE TABLE {ns}.types (
     next_at timestamptz
 );
 
+CREATE TABLE {ns}.names (
+    name  text PRIMARY KEY,
+    value text NOT NULL
+);
+
 CREATE TABLE {ns}.schedules (
     id      uuid        PRIMARY KEY,
     last_at timestamptz NOT NULL

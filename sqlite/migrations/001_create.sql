@@ -56,6 +56,11 @@ CREATE TABLE {ns}_types (
     next_at INTEGER
 ) WITHOUT ROWID;
 
+CREATE TABLE {ns}_names (
+    name  TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+) WITHOUT ROWID;
+
 CREATE TABLE {ns}_schedules (
     id      BLOB    PRIMARY KEY,
     last_at INTEGER NOT NULL
