@@ -6,7 +6,7 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -n
 # Runs a command in every module, and fails at the end if any run failed.
 in_each_module = status=0; for module in $(MODULES); do (cd "$$module" && $(1)) || status=1; done; exit $$status
 
-.PHONY: bench test test-short lint vet linter browser
+.PHONY: bench soak test test-short lint vet linter browser
 
 # SQLite is C translated to Go, where pointer checks cost much and concern none of our code.
 RACE := -race -gcflags=modernc.org/...=-d=checkptr=0
@@ -40,3 +40,10 @@ linter:
 # Onceward against its peers, on private servers. See bench/README.md for ARGS.
 bench:
 	cd bench && go run . $(value ARGS)
+
+# Mixed load and faults against real processes, on private servers.
+DURATION ?= 20m
+RESULTS ?= soak-results
+soak:
+	go build -o bin/onceward ./cmd/onceward
+	go run ./internal/cmd/soak -binary bin/onceward -duration $(DURATION) -out "$(RESULTS)"
