@@ -1,0 +1,132 @@
+//go:build linux || darwin
+
+package doctest
+
+import (
+	"database/sql"
+	"encoding/json"
+	"maps"
+	"os/exec"
+	"slices"
+	"testing"
+
+	"github.com/onceward/onceward/internal/service/servetest"
+	"github.com/onceward/onceward/internal/testenv"
+)
+
+var quickStart = listing{"README.md", "go run ./cmd/onceward serve"}
+
+// runs has the blocks that are run as written.
+var runs = map[listing]func(t *testing.T, code string){
+	quickStart:                                    func(t *testing.T, _ string) { startLedger(t) },
+	{"README.md", "curl"}:                         creditsOnce,
+	{"docs/http.md", "curl"}:                      creditsOnce,
+	{"docs/http.md", `{"id"`}:                     showsAJob,
+	{"docs/http.md", `{"type": "about:blank"`}:    showsAProblem,
+	{"docs/messaging.md", "SELECT onceward."}:     func(t *testing.T, code string) { submits(t, code, servetest.Database(testenv.Postgres(t))) },
+	{"docs/messaging.md", "INSERT INTO onceward"}: func(t *testing.T, code string) { submits(t, code, servetest.SQLite(t)) },
+	{"docs/lab.md", "onceward lab list"}:          labHolds,
+	{"docs/check.md", "work=$(mktemp -d)"}:        checkClears,
+}
+
+func TestListedBlocksRun(t *testing.T) {
+	t.Parallel()
+	for l, run := range runs {
+		t.Run(l.page+" "+l.begins, func(t *testing.T) {
+			t.Parallel()
+			for _, b := range l.blocks(t) {
+				run(t, b.code)
+			}
+		})
+	}
+}
+
+// startLedger follows the README, but keeps the database out of the checkout.
+func startLedger(t *testing.T) (*shell, servetest.Database, servetest.Client) {
+	sh, db := newShell(t), servetest.SQLite(t)
+	sh.enterCheckout()
+	sh.export("ONCEWARD_DATABASE", string(db))
+	client := servetest.Client{T: t, URL: "http://" + sh.serve(quickStart.blocks(t)[0].code)}
+	servetest.Contains(t, client.Get("/").Body, "<title>")
+	return sh, db, client
+}
+
+func creditsOnce(t *testing.T, code string) {
+	if _, err := exec.LookPath("curl"); err != nil {
+		t.Skip("curl is not installed")
+	}
+	sh, db, client := startLedger(t)
+	for range 2 {
+		servetest.Contains(t, sh.run(code), `"key":"payment-42"`)
+		client.Await("status=completed", nil)
+	}
+	db.Expect(t, "SELECT balance FROM accounts WHERE id = 7", "100")
+}
+
+func serveLedger(t *testing.T, db servetest.Database) *servetest.Server {
+	return servetest.Start(t, servetest.Options{File: root + "/examples/ledger/onceward.toml", Database: db})
+}
+
+func showsAJob(t *testing.T, code string) {
+	answer := serveLedger(t, servetest.SQLite(t)).Run("credit", "payment-42", `{"account": 7, "amount": 100}`)
+	sameJSON(t, code, answer.Body, "created_at", "finished_at")
+}
+
+func showsAProblem(t *testing.T, code string) {
+	answer := serveLedger(t, servetest.SQLite(t)).Do("POST", "/api/v1/jobs", `{"type": "credit"}`, "Idempotency-Key: k")
+	sameJSON(t, code, answer.Body)
+}
+
+// sameJSON wants two objects to have the same members, with the same values apart from those that vary.
+func sameJSON(t *testing.T, shown, answered string, vary ...string) {
+	normal := func(text string) string {
+		var members map[string]any
+		must(t, json.Unmarshal([]byte(text), &members))
+		for name := range maps.Keys(members) {
+			if slices.Contains(vary, name) {
+				members[name] = nil
+			}
+		}
+		sorted, err := json.Marshal(members)
+		must(t, err)
+		return string(sorted)
+	}
+	if normal(shown) != normal(answered) {
+		t.Errorf("the page shows\n%s\nand the API answers\n%s", normal(shown), normal(answered))
+	}
+}
+
+func submits(t *testing.T, code string, db servetest.Database) {
+	server := serveLedger(t, db)
+	driver, source := "sqlite", string(db)+"?_pragma=busy_timeout(30000)"
+	if db.Postgres() {
+		driver, source = "pgx", string(db)
+	}
+	program, err := sql.Open(driver, source)
+	must(t, err)
+	defer program.Close()
+	_, err = program.ExecContext(t.Context(), code)
+	must(t, err)
+	server.Await("key=payment-42&status=completed", nil)
+	db.Expect(t, "SELECT balance FROM accounts WHERE id = 7", "100")
+	if events, err := server.App.Outbox(t.Context(), 0, 2); err != nil || len(events) != 1 {
+		t.Errorf("the outbox has %v, %v", events, err)
+	}
+}
+
+func labHolds(t *testing.T, code string) {
+	database, broker := testenv.Postgres(t), testenv.AMQP(t)
+	sh := newShell(t)
+	sh.export("DATABASE", database)
+	sh.export("BROKER", broker)
+	servetest.Contains(t, sh.run(code), "files match", "held")
+}
+
+func checkClears(t *testing.T, code string) {
+	broker := servetest.Dial(t)
+	sh := newShell(t)
+	sh.enterCheckout()
+	sh.export("BROKER", broker.URL)
+	sh.export("QUEUE", broker.Queue())
+	servetest.Contains(t, sh.run(code), "report.html")
+}
