@@ -12,14 +12,15 @@ import (
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/onceward/onceward"
 )
 
-// Other is the label of the types that New was not given, and of messages that matched no type. SQL
+// other is the label of the types that New was not given, and of messages that matched no type. SQL
 // can submit a job of any type, so labelling each would put no bound on the series.
-const Other = "(other)"
+const other = "(other)"
 
 // Metrics counts what a process commits. It is safe for concurrent use.
 type Metrics struct {
@@ -57,7 +58,7 @@ func New(types ...string) *Metrics {
 		}),
 	}
 	m.counted = []prometheus.Collector{outcomes, duplicates, conflicts, latency, m.groupSize, m.commitTime}
-	for _, typ := range append([]string{Other}, types...) {
+	for _, typ := range append([]string{other}, types...) {
 		s := series{
 			outcomes: map[string]prometheus.Counter{"duplicate": duplicates.WithLabelValues(typ), "conflict": conflicts.WithLabelValues(typ)},
 			latency:  latency.WithLabelValues(typ),
@@ -74,7 +75,7 @@ func (m *Metrics) label(typ string) string {
 	if _, known := m.types[typ]; known {
 		return typ
 	}
-	return Other
+	return other
 }
 
 // OnCommit is for onceward.Config.
@@ -105,9 +106,11 @@ func (m *Metrics) Register(registry prometheus.Registerer, app *onceward.App) er
 	return registry.Register(&gauges{metrics: m, app: app})
 }
 
-// Handler serves these metrics alone. It authenticates nobody: see httpapi.Shared.
+// Handler serves these metrics, with those of the Go runtime and the process. It authenticates nobody:
+// see httpapi.Shared.
 func (m *Metrics) Handler(app *onceward.App) http.Handler {
 	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	_ = m.Register(registry, app) // a new registry has no names to clash with
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }

@@ -48,11 +48,7 @@ handlers.b.publish.routing_key = %q`, queue, testenv.Name(t)))}, "a", "b")
 			`onceward_paused{type="a"} 0`, `onceward_paused{type="b"} 1`, `onceward_oldest_due_job_age_seconds{type="b"} ABOVE`,
 			"onceward_outbox_events 1", "onceward_outbox_refused_events 1", "onceward_outbox_lag_seconds ABOVE", "onceward_processes 1",
 			"onceward_commit_group_size_count ABOVE", "onceward_commit_duration_seconds_sum ABOVE", "onceward_database_read_failed 0")
-		for line := range strings.Lines(scrape) {
-			if line[0] != '#' && !strings.HasPrefix(line, "onceward_") {
-				t.Errorf("a foreign metric: %s", line)
-			}
-		}
+		await(t, s, "go_goroutines ABOVE")
 
 		alerts, err := os.ReadFile("../examples/alerts.yml")
 		names := regexp.MustCompile(`onceward_\w+`).FindAllString(string(alerts), -1)
