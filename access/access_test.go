@@ -117,7 +117,7 @@ func TestCaller(t *testing.T) {
 func TestNewRefuses(t *testing.T) {
 	good := access.Token{Secret: secret, Role: access.Submit}
 	for want, bad := range map[string]access.Token{
-		"shorter":         {Secret: access.Secret(secret[:access.MinSecret-1]), Role: access.Submit},
+		"shorter":         {Secret: access.Secret(secret[:15]), Role: access.Submit},
 		"line break":      {Secret: secret + "\n", Role: access.Submit},
 		"role":            {Secret: secret + "2"},
 		"tenant":          {Secret: secret + "2", Role: access.Submit, Tenant: "a\x00"},

@@ -10,9 +10,7 @@ import (
 	"unicode/utf8"
 )
 
-// MinSecret is the length of the shortest secret. Guesses are not throttled, so make secrets at
-// random, as "openssl rand -hex 32" does.
-const MinSecret = 16
+const minSecret = 16
 
 // Role is what a token may do within its tenant.
 type Role string
@@ -26,6 +24,8 @@ const (
 
 // Token gives whoever knows its secret a role in a tenant.
 type Token struct {
+	// Secret has at least 16 characters of printable ASCII. Guesses are not throttled, so make it at
+	// random, as "openssl rand -hex 32" does.
 	Secret Secret
 	// Tenant is "" for the default tenant, a name, or onceward.AllTenants.
 	Tenant string
@@ -34,8 +34,8 @@ type Token struct {
 
 func (t Token) check() error {
 	switch {
-	case len(t.Secret) < MinSecret:
-		return fmt.Errorf("its secret is shorter than %d characters", MinSecret)
+	case len(t.Secret) < minSecret:
+		return fmt.Errorf("its secret is shorter than %d characters", minSecret)
 	case strings.ContainsFunc(string(t.Secret), func(r rune) bool { return r <= ' ' || r > '~' }):
 		return errors.New("its secret has a space, a line break or another character that is not printable ASCII")
 	case t.Role != Submit && t.Role != Operate:

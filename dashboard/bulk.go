@@ -27,47 +27,50 @@ type bulkPage struct {
 	Confirm string
 }
 
-type bulkAction struct {
-	do func(context.Context, onceward.Bulk) (int, error)
+// bulk is an action on the jobs that a request selects.
+type bulk struct {
+	selection
+	filter onceward.Filter
+	action string
+	do     func(context.Context, onceward.Bulk) (int, error)
 	// takes are the statuses that it acts on if the filter names none.
 	takes []string
 }
 
-func (v *visit) bulkAction() (bulkAction, error) {
-	switch v.query.Get("action") {
+func (v *visit) bulk() (b bulk, err error) {
+	switch b.action = v.query.Get("action"); b.action {
 	case "retry":
-		return bulkAction{v.app.RetryAll, []string{"retrying", "failed"}}, nil
+		b.do, b.takes = v.app.RetryAll, []string{"retrying", "failed"}
 	case "cancel":
-		return bulkAction{v.app.CancelAll, []string{"pending", "retrying", "failed"}}, nil
+		b.do, b.takes = v.app.CancelAll, []string{"pending", "retrying", "failed"}
+	default:
+		return b, fmt.Errorf("%w: the action must be retry or cancel", onceward.ErrInvalid)
 	}
-	return bulkAction{}, fmt.Errorf("%w: the action must be retry or cancel", onceward.ErrInvalid)
+	b.selection, b.filter, err = v.selected()
+	return b, err
 }
 
 func (v *visit) confirmBulk() error {
-	bulk, err := v.bulkAction()
+	b, err := v.bulk()
 	if err != nil {
 		return err
 	}
-	s, filter, err := v.selected()
-	if err != nil {
-		return err
+	if now := time.Now(); b.filter.Until.IsZero() || b.filter.Until.After(now) {
+		b.filter.Until = now.UTC()
 	}
-	if now := time.Now(); filter.Until.IsZero() || filter.Until.After(now) {
-		filter.Until = now.UTC()
-	}
-	p := bulkPage{selection: s, Action: v.query.Get("action"), Paused: v.paused(s.Type)}
-	p.Confirm = s.Link("bulk", "action", p.Action, "until", filter.Until.Format(timeLayout+":05.999999"))
-	if p.Jobs, p.AtLeast, err = v.countBulk(bulk, s, filter); err != nil {
+	p := bulkPage{selection: b.selection, Action: b.action, Paused: v.paused(b.Type)}
+	p.Confirm = b.Link("bulk", "action", p.Action, "until", b.filter.Until.Format(timeLayout+":05.999999"))
+	if p.Jobs, p.AtLeast, err = v.countBulk(b); err != nil {
 		return err
 	}
 	return v.show("bulk", p)
 }
 
 // countBulk reads the counts where it can, and else walks the jobs for a short while.
-func (v *visit) countBulk(bulk bulkAction, s selection, filter onceward.Filter) (jobs int64, atLeast bool, err error) {
-	if tally := v.tally(s); tally != nil && (s.Status == "" || slices.Contains(bulk.takes, s.Status)) {
-		for _, status := range bulk.takes {
-			if s.Status == "" || s.Status == status {
+func (v *visit) countBulk(b bulk) (jobs int64, atLeast bool, err error) {
+	if tally := v.tally(b.selection); tally != nil && (b.Status == "" || slices.Contains(b.takes, b.Status)) {
+		for _, status := range b.takes {
+			if b.Status == "" || b.Status == status {
 				jobs += tally[status]
 			}
 		}
@@ -75,7 +78,7 @@ func (v *visit) countBulk(bulk bulkAction, s selection, filter onceward.Filter) 
 	}
 	ctx, cancel := context.WithTimeout(v.ctx, countWait)
 	defer cancel()
-	n, err := bulk.do(ctx, onceward.Bulk{Filter: filter, DryRun: true})
+	n, err := b.do(ctx, onceward.Bulk{Filter: b.filter, DryRun: true})
 	if err != nil && ctx.Err() != nil && n > 0 {
 		return int64(n), true, nil
 	}
@@ -84,15 +87,11 @@ func (v *visit) countBulk(bulk bulkAction, s selection, filter onceward.Filter) 
 
 // applyBulk runs for as long as the browser waits and batches keep committing.
 func (v *visit) applyBulk() error {
-	bulk, err := v.bulkAction()
+	b, err := v.bulk()
 	if err != nil {
 		return err
 	}
-	s, filter, err := v.selected()
-	if err != nil {
-		return err
-	}
-	if filter.Until.IsZero() {
+	if b.filter.Until.IsZero() {
 		return fmt.Errorf("%w: a bulk action must come from its confirmation page", onceward.ErrInvalid)
 	}
 	ctx, cancel := context.WithCancel(v.r.Context())
@@ -105,13 +104,12 @@ func (v *visit) applyBulk() error {
 	}
 	extend(0)
 
-	action := v.query.Get("action")
-	n, err := bulk.do(ctx, onceward.Bulk{Filter: filter, Progress: extend})
-	v.record(action, "jobs", n, "filter", s.Link(""), "finished", err == nil)
+	n, err := b.do(ctx, onceward.Bulk{Filter: b.filter, Progress: extend})
+	v.record(b.action, "jobs", n, "filter", b.Link(""), "finished", err == nil)
 	if err != nil {
 		stop := v.explain(err)
-		return refusal{stop.Status, fmt.Sprintf("Stopped after %s. %s", count(int64(n), "job"), stop.Text)}
+		return refusal{stop.Status, fmt.Sprintf("Stopped after %s: %s", count(int64(n), "job"), stop.Text)}
 	}
-	v.redirect(link("./", "done", action, "n", n))
+	v.redirect(link("./", "done", b.action, "n", n))
 	return nil
 }

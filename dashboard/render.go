@@ -2,10 +2,8 @@ package dashboard
 
 import (
 	"bytes"
-	"context"
 	"crypto/sha256"
 	"embed"
-	"errors"
 	"fmt"
 	"html/template"
 	"io/fs"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/access"
+	"github.com/onceward/onceward/internal/view"
 )
 
 //go:embed pages assets
@@ -28,7 +27,7 @@ var files embed.FS
 var pages = sync.OnceValue(func() map[string]*template.Template {
 	layout := template.Must(template.New("layout.html").Funcs(template.FuncMap{
 		"comma": humanize.Comma, "count": count, "cut": cut, "relative": humanize.Time, "link": link,
-		"waits": waits, "silent": silent, "alive": alive, "conflictError": onceward.ErrConflict.Error,
+		"waits": waits, "silent": view.Silent, "alive": view.Alive, "conflictError": onceward.ErrConflict.Error,
 		"bytes": func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"past":  func(t time.Time) bool { return t.Before(time.Now()) },
 		"sum":   func(a, b int64) int64 { return a + b },
@@ -88,58 +87,4 @@ func (v *visit) notice() string {
 		"resume":  "Resumed.",
 		"discard": "Discarded the event.",
 	}[v.query.Get("done")]
-}
-
-// refusal is an error as a page shows it.
-type refusal struct {
-	Status int
-	Text   string
-}
-
-func (r refusal) Error() string { return r.Text }
-
-func (r refusal) Title() string { return http.StatusText(r.Status) }
-
-// ownErrors are the only ones whose text is shown. Any other may describe the database.
-var ownErrors = []struct {
-	err    error
-	status int
-}{
-	{onceward.ErrRejected, http.StatusUnprocessableEntity}, // first, since it wraps whatever Validate returned
-	{access.ErrUnauthorized, http.StatusUnauthorized},
-	{access.ErrForbidden, http.StatusForbidden},
-	{onceward.ErrInvalid, http.StatusBadRequest},
-	{onceward.ErrNotFound, http.StatusNotFound},
-	{onceward.ErrState, http.StatusConflict},
-	{onceward.ErrTooLarge, http.StatusRequestEntityTooLarge},
-}
-
-// explain gives what a page may say of an error, and logs what it may not.
-func (v *visit) explain(err error) refusal {
-	if r, ok := errors.AsType[refusal](err); ok {
-		return r
-	}
-	for _, own := range ownErrors {
-		if errors.Is(err, own.err) {
-			return refusal{own.status, err.Error()}
-		}
-	}
-	if v.r.Context().Err() == nil {
-		v.cfg.Logger.Warn("a dashboard request failed", "path", v.r.URL.Path, "error", err)
-	}
-	if errors.Is(err, onceward.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) {
-		return refusal{http.StatusServiceUnavailable, "The database is not answering. It is safe to try again."}
-	}
-	return refusal{http.StatusInternalServerError, "The request failed. The server's log has the cause."}
-}
-
-func (v *visit) fail(err error) {
-	r := v.explain(err)
-	if r.Status == http.StatusUnauthorized {
-		v.w.Header().Set("WWW-Authenticate", `Basic realm="Onceward: give a token as the password", charset="UTF-8"`)
-	}
-	v.query = nil // no notice of success above a failure
-	if v.showAs(r.Status, "refusal", r) != nil {
-		http.Error(v.w, r.Text, r.Status)
-	}
 }

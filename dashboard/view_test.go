@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -24,10 +25,18 @@ func TestAnyPayloadIsShownAsBoundedText(t *testing.T) {
 				t.Fatalf("shown as %q", text)
 			}
 		}
-		if text := cut(n, string(data)); len(text) > 6*n+len("…") {
+		if text := cut(n, string(data)); len(text) > 7*n+len("…") {
 			t.Fatalf("cut to %q", text)
 		}
 	})
+}
+
+func TestOneKeyCannotPassForAnother(t *testing.T) {
+	for _, hidden := range "\u00ad\u200b\u200d\u202e\u2028\u2060\u3164\ufeff\U000e0041" {
+		if shown := cut(9, "pay"+string(hidden)+"-1"); shown != fmt.Sprintf(`pay\u%04x-1`, hidden) {
+			t.Errorf("%U is shown as %+q", hidden, shown)
+		}
+	}
 }
 
 func TestDifferenceCountsTheFieldsThatDiffer(t *testing.T) {

@@ -11,7 +11,10 @@ import (
 	_ "embed"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -32,12 +35,12 @@ type Config struct {
 	// Types are job types that can be paused before they have had a job. Any other name is taken
 	// for a misspelling.
 	Types []string
-	// MaxRequests limits the requests in flight, and MaxBytes their bodies. Beyond either, the
-	// answer is 503. The defaults are 4,096 and 128 MiB.
+	// MaxRequests limits the requests in flight, and MaxBytes the bodies and jobs that they hold. Beyond
+	// either, the answer is 503. The defaults are 4,096 and 128 MiB.
 	MaxRequests, MaxBytes int
 	// MaxWait caps "Prefer: wait". The default is a minute.
 	MaxWait time.Duration
-	// Logger hears of pauses, and the causes that answers leave out. The default is slog.Default().
+	// Logger hears what operators change, and the causes that answers leave out. The default is slog.Default().
 	Logger *slog.Logger
 }
 
@@ -99,6 +102,22 @@ func (c *call) database() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(c.r.Context(), databaseWait)
 }
 
+// methods are the handlers of one path.
+type methods map[string]func(*call) error
+
+func (m methods) serve(c *call) error {
+	method := c.r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	if handle := m[method]; handle != nil {
+		return handle(c)
+	}
+	allowed := strings.Join(slices.Sorted(maps.Keys(m)), ", ")
+	c.w.Header().Set("Allow", allowed)
+	return refuse(http.StatusMethodNotAllowed, "this path takes only %s", allowed)
+}
+
 func (a *API) route(pattern string, m methods) {
 	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		if err := a.serve(w, r, m); err != nil {
@@ -134,4 +153,9 @@ func (a *API) log(r *http.Request, err error) {
 	default:
 		a.cfg.Logger.Error("a request failed", "method", r.Method, "route", r.Pattern, "error", err)
 	}
+}
+
+// record logs a change, so that it can be found after the incident.
+func (a *API) record(c *call, action string, details ...any) {
+	a.cfg.Logger.With("action", action, "scope", c.caller.Scope(), "from", c.r.RemoteAddr).Info("an operator used the API", details...)
 }

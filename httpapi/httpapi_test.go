@@ -238,6 +238,35 @@ func TestOverloadIsRefusedUntilItPasses(t *testing.T) {
 	}
 }
 
+func TestAHeldReadCountsTheJobThatItHolds(t *testing.T) {
+	t.Parallel()
+	c := newAPI(t, servetest.SQLite(t), httpapi.Config{MaxBytes: 1000, MaxWait: time.Hour})
+	large := `"` + strings.Repeat("x", 600) + `"`
+	job := jobs + "/" + c.Submit("a", "k", large).ID
+	held := make(chan servetest.Answer)
+	go func() {
+		// A read that meets another's answer finds no room, and is not held.
+		answer := servetest.Answer{}
+		for answer.Status != "cancelled" && t.Context().Err() == nil {
+			answer = c.Do("GET", job, "", "Prefer: wait=3600")
+		}
+		held <- answer
+	}()
+	testenv.Eventually(t, "the held read to fill the room", func() bool { return c.Get(job).Code == 503 })
+	expect(t, c.Do("POST", job+"/cancel", ""), 200)
+	expect(t, <-held, 200, `"status":"cancelled"`)
+}
+
+func TestChangesAreLogged(t *testing.T) {
+	t.Parallel()
+	s := servetest.Start(t, servetest.Options{Database: servetest.SQLite(t), File: servetest.File(t, `handlers.a.sql.run = "SELECT 1"`), Roles: "api"})
+	job := s.Submit("a", "k", "1").ID
+	for _, path := range []string{jobs + "/" + job + "/cancel", jobs + "/" + job + "/retry", "/api/v1/types/a/pause"} {
+		expect(t, s.Do("POST", path, ""), 200)
+	}
+	servetest.Contains(t, s.Log(), "action=cancel", "action=retry", "job="+job, "action=pause", "type=a")
+}
+
 func TestAnErrorOfTheServersIsNotShown(t *testing.T) {
 	for code, err := range map[int]error{500: errors.New("postgres://u:hush@h"), 503: fmt.Errorf("%w: postgres://u:hush@h", onceward.ErrUnavailable)} {
 		w := httptest.NewRecorder()

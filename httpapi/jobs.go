@@ -38,7 +38,7 @@ func (a *API) get(c *call) error {
 	return c.answer(http.StatusOK, view.Job(a.hold(c, record)))
 }
 
-func (a *API) steer(c *call, do func(context.Context, onceward.ID) (*onceward.Record, error)) error {
+func (a *API) steer(c *call, action string, do func(context.Context, onceward.ID) (*onceward.Record, error)) error {
 	record, err := a.find(c)
 	if err != nil {
 		return err
@@ -48,10 +48,11 @@ func (a *API) steer(c *call, do func(context.Context, onceward.ID) (*onceward.Re
 	if record, err = do(ctx, record.ID); err != nil {
 		return err
 	}
+	a.record(c, action, "job", record.ID.String())
 	return c.answer(http.StatusOK, view.Job(a.hold(c, record)))
 }
 
-func (a *API) cancel(c *call) error { return a.steer(c, a.app.Cancel) }
+func (a *API) cancel(c *call) error { return a.steer(c, "cancel", a.app.Cancel) }
 
 func (a *API) retry(c *call) error {
 	body, err := c.readBody(a.app.MaxPayload())
@@ -65,9 +66,9 @@ func (a *API) retry(c *call) error {
 		}
 	}
 	if f["payload"] == nil {
-		return a.steer(c, a.app.Retry)
+		return a.steer(c, "retry", a.app.Retry)
 	}
-	return a.steer(c, func(ctx context.Context, id onceward.ID) (*onceward.Record, error) {
+	return a.steer(c, "correct", func(ctx context.Context, id onceward.ID) (*onceward.Record, error) {
 		return a.app.RetryWith(ctx, id, f["payload"])
 	})
 }

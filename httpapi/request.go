@@ -19,8 +19,6 @@ import (
 // envelopeRoom is what a body may hold beside its payload.
 const envelopeRoom = 16 << 10
 
-var errNoPayload = refuse(http.StatusBadRequest, "the field payload is missing")
-
 func (c *call) readBody(maxPayload int) ([]byte, error) {
 	limit := int64(maxPayload) + envelopeRoom
 	tooLarge := func() error {

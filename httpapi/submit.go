@@ -96,7 +96,7 @@ func parseSubmission(body []byte) (s onceward.Submission, err error) {
 	case f["type"].Kind() != '"':
 		return s, refuse(http.StatusBadRequest, "the field type is missing, or is not a string")
 	case s.Payload == nil:
-		return s, errNoPayload
+		return s, refuse(http.StatusBadRequest, "the field payload is missing")
 	}
 	s.Type, _ = jsondoc.Text(f["type"])
 	if s.OrderKey, _ = jsondoc.Text(f["order_key"]); f.given("order_key") && s.OrderKey == "" {

@@ -5,19 +5,8 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/view"
 )
-
-type typeView struct {
-	Type       string `json:"type"`
-	Pending    int64  `json:"pending"`
-	Retrying   int64  `json:"retrying"`
-	Completed  int64  `json:"completed"`
-	Failed     int64  `json:"failed"`
-	Cancelled  int64  `json:"cancelled"`
-	Duplicates int64  `json:"duplicates"`
-	Conflicts  int64  `json:"conflicts"`
-	Paused     bool   `json:"paused"`
-}
 
 type causeView struct {
 	Type     string `json:"type"`
@@ -27,8 +16,8 @@ type causeView struct {
 }
 
 type statsView struct {
-	Types  []typeView  `json:"types"`
-	Errors []causeView `json:"errors"`
+	Types  []view.TypeCounts `json:"types"`
+	Errors []causeView       `json:"errors"`
 }
 
 type pauseView struct {
@@ -49,7 +38,7 @@ func (a *API) types(c *call) error {
 	}
 	var v statsView
 	for _, t := range stats.Types {
-		v.Types = append(v.Types, typeView(t))
+		v.Types = append(v.Types, view.TypeCounts(t))
 	}
 	for _, g := range stats.Errors {
 		v.Errors = append(v.Errors, causeView(g))
@@ -59,9 +48,9 @@ func (a *API) types(c *call) error {
 
 // setPaused refuses a name that it does not know, or a misspelt pause would seem to have worked.
 func (a *API) setPaused(paused bool) func(*call) error {
-	apply := a.app.Resume
+	action, apply := "resume", a.app.Resume
 	if paused {
-		apply = a.app.Pause
+		action, apply = "pause", a.app.Pause
 	}
 	return func(c *call) error {
 		if !c.caller.MayOperateShared() {
@@ -80,7 +69,7 @@ func (a *API) setPaused(paused bool) func(*call) error {
 		if err := apply(ctx, typ); err != nil {
 			return err
 		}
-		a.cfg.Logger.Info("an operator paused or resumed a job type", "type", typ, "paused", paused, "from", c.r.RemoteAddr)
+		a.record(c, action, "type", typ)
 		return c.answer(http.StatusOK, pauseView{typ, paused})
 	}
 }

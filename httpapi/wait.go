@@ -33,6 +33,10 @@ func (a *API) hold(c *call, record *onceward.Record) *onceward.Record {
 	if wait == 0 || record.Status.Ended() {
 		return record
 	}
+	// A request with no body can hold a large job. With no room for that, the preference is not met.
+	if c.share.raise(len(record.Payload)+len(record.Original)) != nil {
+		return record
+	}
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(wait + writeWait)) // not every writer has one
 	ctx, cancel := context.WithTimeout(c.r.Context(), wait)
 	defer cancel()

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/view"
 )
 
 // readWait is well below Prometheus's default timeout of ten seconds.
@@ -66,7 +67,7 @@ func (g *gauges) read() ([]prometheus.Metric, error) {
 	}
 	values := []prometheus.Metric{
 		gauge(readFailed, 0), gauge(outbox, system.Outbox), gauge(refused, system.Refused),
-		gauge(outboxLag, age(system.OldestEvent)), gauge(processes, len(system.Processes)),
+		gauge(outboxLag, age(system.OldestEvent)), gauge(processes, view.Alive(system.Processes)),
 	}
 	for typ, t := range g.byLabel(stats, system) {
 		values = append(values, gauge(paused, t.paused, typ), gauge(oldestDue, t.waited, typ))

@@ -82,6 +82,15 @@ func TestASilentDatabaseIsAMetric(t *testing.T) {
 	}
 }
 
+// No process is left to remove the row of the last one, and that is when the alert is needed.
+func TestTheLastProcessToDieIsNotCounted(t *testing.T) {
+	t.Parallel()
+	db := servetest.SQLite(t)
+	s := servetest.Start(t, servetest.Options{Database: db, File: servetest.File(t, ""), Roles: "api"})
+	db.Expect(t, "INSERT INTO onceward_processes (id, host, pid, started_at, seen_at, beats) VALUES (1, 'gone', 1, 1, 1, 1) RETURNING host", "gone")
+	servetest.Contains(t, s.Get("/metrics").Body, "onceward_processes 0\n")
+}
+
 func TestCountingAllocatesNothing(t *testing.T) {
 	m := metrics.New("a")
 	commit := onceward.Commit{Jobs: []onceward.Observation{{Type: "a", Outcome: "completed", Latency: time.Second}, {Type: "x", Outcome: "stored"}}}

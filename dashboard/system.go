@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
-	"time"
 
 	"github.com/onceward/onceward"
 )
@@ -22,13 +20,6 @@ func (v *visit) setPaused(action string, do func(context.Context, string) error)
 	v.record(action, "type", typ)
 	v.redirect(link("./", "done", action))
 	return nil
-}
-
-// silent reports a process whose row outlives it: only another process removes the row.
-func silent(p onceward.Process) bool { return time.Since(p.SeenAt) > 15*time.Second }
-
-func alive(processes []onceward.Process) int64 {
-	return int64(len(slices.DeleteFunc(slices.Clone(processes), silent)))
 }
 
 func (v *visit) workers() error {

@@ -1,4 +1,4 @@
-// Package view is the JSON form of a job, which the HTTP API and the commands share.
+// Package view is what the HTTP API, the dashboard, the metrics and the commands must show alike.
 package view
 
 import (
