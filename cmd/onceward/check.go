@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,7 +35,7 @@ Exit codes: 0 sound in these trials, 1 faulty, 2 could not judge.`,
     --message payment.json --database ledger.db \
     --count 'SELECT count(*) FROM ledger WHERE op = @key' --out evidence -- node consumer.js`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			c.Command, c.Invocation = args, checkInvocation(os.Args[1:])
+			c.Command, c.Invocation = args, append([]string{"onceward"}, os.Args[1:]...)
 			if c.Message, err = sample.read(); err != nil {
 				return couldNotJudge(cmd, err)
 			}
@@ -113,17 +112,4 @@ func readSample(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is over 16 MiB, RabbitMQ's limit for a message", path)
 	}
 	return body, err
-}
-
-var bareArgument = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func checkInvocation(args []string) string {
-	line := "onceward"
-	for _, arg := range args {
-		if !bareArgument.MatchString(arg) {
-			arg = "'" + strings.ReplaceAll(arg, `'`, `'\''`) + "'"
-		}
-		line += " " + arg
-	}
-	return line
 }

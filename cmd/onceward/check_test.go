@@ -44,10 +44,3 @@ func TestCheckExitsWithTwoOnEveryMistake(t *testing.T) {
 		}
 	}
 }
-
-func TestCheckInvocationCanBePasted(t *testing.T) {
-	got := checkInvocation([]string{"check", "--count", "op = 'a' || @key", "--", "./run", ""})
-	if want := `onceward check --count 'op = '\''a'\'' || @key' -- ./run ''`; got != want {
-		t.Fatalf("got %s, want %s", got, want)
-	}
-}

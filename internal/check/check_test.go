@@ -26,16 +26,16 @@ func TestConvicts(t *testing.T) {
 		mode, trial, work string
 		cause             Cause
 	}{
-		{"auto-ack", "kill-on-delivery", "0s", AutoAck},
-		{"ack-first", "kill-ack-passed", "50ms", AckFirst},
-		{"ack-first", killedTwice, "50ms", AckFirst},
-		{"body-as-key", sameBody, "0s", BodyAsKey},
-		{"no-key", duplicate, "0s", NoKey},
-		{"memory", restarted, "0s", KeyInMemory},
-		{"unlocked", twoInstances, "100ms", Unlocked},
-		{"key-first", "kill-sweep", "20ms", KeyFirst},
-		{"key-first", afterCommit, "0s", KeyFirst},
-		{"key-last", afterCommit, "0s", KeyLast},
+		{"auto-ack", "kill-on-delivery", "0s", causeAutoAck},
+		{"ack-first", "kill-ack-passed", "50ms", causeAckFirst},
+		{"ack-first", killedTwice, "50ms", causeAckFirst},
+		{"body-as-key", sameBody, "0s", causeBodyAsKey},
+		{"no-key", duplicate, "0s", causeNoKey},
+		{"memory", restarted, "0s", causeKeyInMemory},
+		{"unlocked", twoInstances, "100ms", causeUnlocked},
+		{"key-first", "kill-sweep", "20ms", causeKeyFirst},
+		{"key-first", afterCommit, "0s", causeKeyFirst},
+		{"key-last", afterCommit, "0s", causeKeyLast},
 	} {
 		tests[c.mode+" "+c.trial] = func(t *testing.T) {
 			r := newRig(t, c.mode, c.trial)
@@ -189,7 +189,7 @@ func TestPasswordsStayOutOfTheEvidence(t *testing.T) {
 	r.ok(err)
 	password, _ := broker.User.Password()
 	r.script(`echo "connecting to $AMQP_URL as: ` + password + `"; exec "$@"`)
-	r.Invocation = "onceward check --broker " + r.Broker
+	r.Invocation = []string{"onceward", "check", "--broker", r.Broker}
 	text := table(r.expect(Sound))
 	files, err := filepath.Glob(filepath.Join(r.Out, "*"))
 	r.ok(err)
@@ -232,8 +232,8 @@ func TestOtherClients(t *testing.T) {
 		"pika faulty": func(t *testing.T) {
 			r := pika(t, "key-last", twoInstances)
 			r.Rounds = 40
-			r.convicts(Unlocked)
+			r.convicts(causeUnlocked)
 		},
-		"amqplib faulty": func(t *testing.T) { amqplib(t, "ack-first", "kill-ack-passed").convicts(AckFirst) },
+		"amqplib faulty": func(t *testing.T) { amqplib(t, "ack-first", "kill-ack-passed").convicts(causeAckFirst) },
 	})
 }

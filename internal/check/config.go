@@ -31,8 +31,9 @@ type Config struct {
 	// Timeout bounds every other wait. When it passes, nothing is judged.
 	Timeout time.Duration
 
-	// Out is the directory for the evidence, and Invocation the command line that it shows.
-	Out, Invocation string
+	// Out is the directory for the evidence, and Invocation the words of the command line that it shows.
+	Out        string
+	Invocation []string
 }
 
 // Defaults has every setting that does not describe the consumer.

@@ -5,17 +5,15 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
-	_ "modernc.org/sqlite" // registers the driver
 
 	"github.com/onceward/onceward/internal/child"
+	"github.com/onceward/onceward/internal/sqlitefile"
 	"github.com/onceward/onceward/internal/sqltext"
 )
 
@@ -71,12 +69,7 @@ func openSQLite(path string) (*sql.DB, error) {
 	if strings.Contains(path, "://") {
 		return nil, errors.New("--database is a SQLite file or a postgres:// URL; for any other, use --count-command")
 	}
-	abs, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	file := url.URL{Scheme: "file", Path: abs, RawQuery: "mode=rw&_pragma=busy_timeout(15000)&_pragma=query_only(1)"}
-	return sql.Open("sqlite", file.String())
+	return sqlitefile.Open(path, "mode=rw&_pragma=busy_timeout(15000)&_pragma=query_only(1)")
 }
 
 func (c queryCounter) count(ctx context.Context, key string) (int, error) {

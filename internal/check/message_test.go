@@ -42,3 +42,11 @@ func TestSecretsAreHiddenWhereverTheyCameFrom(t *testing.T) {
 		t.Fatal(got)
 	}
 }
+
+func TestTheCommandLineCanBePastedAndHoldsNoSecret(t *testing.T) {
+	c := Config{Message: Message{Headers: map[string]string{"X-Api-Key": "it's-hidden"}}}
+	got := commandLine([]string{"check", "--header", "X-Api-Key=it's-hidden", "--count", "op = 'a'", "--", "./run", ""}, newRedactor(c.settings()))
+	if want := `check --header 'X-Api-Key=xxxxx' --count 'op = '\''a'\''' -- ./run ''`; got != want {
+		t.Fatalf("got %s, want %s", got, want)
+	}
+}

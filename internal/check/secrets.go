@@ -8,12 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/onceward/onceward/internal/cli"
 	"github.com/onceward/onceward/internal/evidence"
 )
 
 var (
 	passwordInURL = regexp.MustCompile(`://[^:/\s]*:(\S+)@|[?&]password=([^&\s]+)`)
-	secretSetting = regexp.MustCompile(`(?is)^[^=]*(?:password|passwd|secret|token|authorization|api_?key)[^=]*=(.{4,})`)
+	secretSetting = regexp.MustCompile(`(?is)^[^=]*(?:password|passwd|secret|token|authorization|api[_-]?key)[^=]*=(.{4,})`)
 )
 
 // settings lists the URLs and name=value pairs that may hold a secret.
@@ -50,4 +51,13 @@ func newRedactor(settings []string) func(string) string {
 	}
 	replacer := strings.NewReplacer(pairs...)
 	return func(text string) string { return evidence.Redact(replacer.Replace(text)) }
+}
+
+// commandLine hides secrets before it quotes, after which one that holds a quote would not be found.
+func commandLine(words []string, redact func(string) string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = cli.Quote(redact(word))
+	}
+	return strings.Join(quoted, " ")
 }

@@ -154,7 +154,7 @@ func (s *session) summarize(res *Result) evidence.Summary {
 	return evidence.Summary{
 		Title:    "onceward check",
 		Method:   "The consumer ran behind a proxy that watched its deliveries and acknowledgements. Each key must have exactly one effect, by the count given below.",
-		Command:  s.redact(s.Invocation),
+		Command:  commandLine(s.Invocation, s.redact),
 		Versions: map[string]string{"Go": runtime.Version(), "broker": fmt.Sprint(s.queue.conn.Properties["version"])},
 		Settings: map[string]string{
 			"queue": s.Queue, "count": s.redact(s.Count + s.CountCommand), "settle": s.Settle.String(), "timeout": s.Timeout.String(),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/onceward/onceward/internal/cli"
 	"github.com/onceward/onceward/internal/evidence"
 	"github.com/onceward/onceward/internal/lab/worker"
 )
@@ -68,7 +69,7 @@ func (site *site) command() string {
 	words := []string{"onceward lab run --out DIR", fmt.Sprint("--seed ", site.Seed), fmt.Sprint("--trials ", site.Trials)}
 	for _, flag := range [][2]string{{"--database", site.Database}, {"--broker", site.Broker}} {
 		if flag[1] != "" {
-			words = append(words, flag[0], "'"+evidence.Redact(flag[1])+"'")
+			words = append(words, flag[0], cli.Quote(evidence.Redact(flag[1])))
 		}
 	}
 	if site.Quick {
