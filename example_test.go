@@ -163,6 +163,30 @@ func ExampleType_Queue() {
 	// Output: You have received 100.
 }
 
+// Jobs that share an order key run one at a time, so the payment finds the deposit made.
+func Example_orderKey() {
+	ctx := context.Background()
+	app, store, remove := openLedger()
+	defer remove()
+
+	changes := onceward.Handle(app, "change", func(_ context.Context, job *onceward.Job[Credit]) error {
+		job.QueueOne(`UPDATE accounts SET balance = balance + $1 WHERE id = $2 AND balance + $1 >= 0`, job.Payload.Amount, job.Payload.Account)
+		return nil
+	}, onceward.MaxAttempts(1))
+	stop := start(app)
+	defer stop()
+
+	receipts, err := changes.SubmitAll(ctx,
+		onceward.Item[Credit]{Key: "deposit-1", OrderKey: "account-7", Payload: Credit{Account: 7, Amount: 100}},
+		onceward.Item[Credit]{Key: "payment-1", OrderKey: "account-7", Payload: Credit{Account: 7, Amount: -70}},
+	)
+	check(err)
+	record, err := app.Wait(ctx, receipts[1].ID)
+	check(err)
+	fmt.Println(record.Status, balance(store, 7))
+	// Output: completed 30
+}
+
 // openLedger makes an App on a temporary SQLite file that has one account.
 func openLedger() (app *onceward.App, store *sqlite.Store, remove func()) {
 	dir, err := os.MkdirTemp("", "ledger")

@@ -5,9 +5,9 @@ package doctest
 import (
 	"database/sql"
 	"encoding/json"
-	"maps"
+	"net/url"
 	"os/exec"
-	"slices"
+	"regexp"
 	"testing"
 
 	"github.com/onceward/onceward/internal/service/servetest"
@@ -25,6 +25,7 @@ var runs = map[listing]func(t *testing.T, code string){
 	{"docs/http.md", `{"type": "about:blank"`}:    showsAProblem,
 	{"docs/messaging.md", "SELECT onceward."}:     func(t *testing.T, code string) { submits(t, code, servetest.Database(testenv.Postgres(t))) },
 	{"docs/messaging.md", "INSERT INTO onceward"}: func(t *testing.T, code string) { submits(t, code, servetest.SQLite(t)) },
+	{"docs/scaling.md", "database"}:               failsOver,
 	{"docs/lab.md", "onceward lab list"}:          labHolds,
 	{"docs/check.md", "work=$(mktemp -d)"}:        checkClears,
 }
@@ -82,10 +83,8 @@ func sameJSON(t *testing.T, shown, answered string, vary ...string) {
 	normal := func(text string) string {
 		var members map[string]any
 		must(t, json.Unmarshal([]byte(text), &members))
-		for name := range maps.Keys(members) {
-			if slices.Contains(vary, name) {
-				members[name] = nil
-			}
+		for _, name := range vary {
+			_, members[name] = members[name]
 		}
 		sorted, err := json.Marshal(members)
 		must(t, err)
@@ -114,6 +113,35 @@ func submits(t *testing.T, code string, db servetest.Database) {
 	}
 }
 
+var twoHosts = regexp.MustCompile(`"postgres://\S+@pg1,pg2/ledger\?(\S+)"`)
+
+// failsOver serves from a primary and its standby with the settings of the block's URL. The brokers
+// are only loaded.
+func failsOver(t *testing.T, code string) {
+	must(t, load(t, code))
+	primary := testenv.OwnPostgres(t)
+	standby, err := primary.StartStandby(t.Context())
+	must(t, err)
+	t.Cleanup(func() { must(t, standby.Close()) })
+	first, err := url.Parse(primary.URL())
+	must(t, err)
+	both, err := url.Parse(standby.URL())
+	must(t, err)
+	// With the standby listed first, only the settings can lead to the primary.
+	both.Host += "," + first.Host
+	both.RawQuery += "&" + twoHosts.FindStringSubmatch(code)[1]
+
+	server := serveLedger(t, servetest.Database(both.String()))
+	const credit = `{"account": 7, "amount": 100}`
+	servetest.Contains(t, server.Run("credit", "before", credit).Body, `"status":"completed"`)
+	must(t, primary.Kill())
+	must(t, standby.Promote(t.Context()))
+	for _, key := range []string{"before", "after"} {
+		testenv.Eventually(t, "the job "+key, func() bool { return server.Run("credit", key, credit).Status == "completed" })
+	}
+	servetest.Database(standby.URL()).Expect(t, "SELECT balance FROM accounts WHERE id = 7", "200")
+}
+
 func labHolds(t *testing.T, code string) {
 	database, broker := testenv.Postgres(t), testenv.AMQP(t)
 	sh := newShell(t)
@@ -128,5 +156,5 @@ func checkClears(t *testing.T, code string) {
 	sh.enterCheckout()
 	sh.export("BROKER", broker.URL)
 	sh.export("QUEUE", broker.Queue())
-	servetest.Contains(t, sh.run(code), "report.html")
+	servetest.Contains(t, sh.run(code), "SOUND in these trials")
 }

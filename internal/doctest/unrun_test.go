@@ -3,6 +3,7 @@
 package doctest
 
 import (
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -21,8 +22,9 @@ var unrun = map[listing]string{
 var (
 	makeTarget = regexp.MustCompile(`(?m)^\s*make ([\w-]+)`)
 	// invocation is a command's name, and its arguments up to where the shell or another program takes over.
-	invocation = regexp.MustCompile(`(?m)^\s*(onceward(?: [a-z]+)+)(.*?)(?: -- .*| [#|>&].*)?$`)
-	usage      = regexp.MustCompile(`Usage:\s+(onceward(?: [a-z]+)*)`)
+	invocation   = regexp.MustCompile(`(?m)^\s*(onceward(?: [a-z]+)+)(.*?)(?: -- .*| [#<].*|[|>&;].*)?$`)
+	substitution = regexp.MustCompile("\\$\\(.*?\\)|`.*?`")
+	usage        = regexp.MustCompile(`Usage:\s+(onceward(?: [a-z]+)*)`)
 )
 
 func TestUnrunBlocksAreSoundAsFarAsCanBeSeen(t *testing.T) {
@@ -30,7 +32,9 @@ func TestUnrunBlocksAreSoundAsFarAsCanBeSeen(t *testing.T) {
 	sh := newShell(t)
 	for l := range unrun {
 		for _, b := range l.blocks(t) {
-			sh.run("set -n\n" + b.code)
+			if output, err := exec.Command("/bin/sh", "-nc", b.code).CombinedOutput(); err != nil {
+				t.Errorf("%s: %s", b.place, output)
+			}
 			for _, target := range makeTarget.FindAllStringSubmatch(b.code, -1) {
 				if !strings.Contains(project.read("Makefile"), "\n"+target[1]+":") {
 					t.Errorf("%s: the Makefile has no target %s", b.place, target[1])
@@ -38,7 +42,7 @@ func TestUnrunBlocksAreSoundAsFarAsCanBeSeen(t *testing.T) {
 			}
 			for _, call := range invocation.FindAllStringSubmatch(strings.ReplaceAll(b.code, "\\\n", ""), -1) {
 				// With --help, a command parses its flags and does nothing.
-				help := sh.run("set +u\n" + call[1] + " --help" + call[2])
+				help := sh.run("set +u\n" + call[1] + " --help" + substitution.ReplaceAllString(call[2], "x"))
 				if known := usage.FindStringSubmatch(help)[1]; known != call[1] && strings.Contains(help, "Available Commands") {
 					t.Errorf("%s: there is no command %q", b.place, call[1])
 				}
