@@ -23,11 +23,22 @@ func keyRows() []row {
 	}}
 }
 
-// loadKeys writes rows like those of consumed messages: random ids and keys, and no body.
+// loadKeys writes rows like those of consumed messages: random ids and keys, and no body. Their type
+// and status are those of the one job that importModel has stored.
 const loadKeys = `
-	INSERT INTO onceward.jobs (id, created_at, finished_at, attempts, status, tenant, type, key, fingerprint)
-	SELECT md5(n::text)::uuid, at, at, 1, 'completed', '', '%s', md5((-n)::text)::uuid::text, '\x01'::bytea || sha256(int8send(n))
-	FROM (SELECT n, now() - interval '30 days' + n * interval '100 ms' AS at FROM (SELECT generate_series(1, %d::bigint) AS n) numbers) jobs`
+	INSERT INTO onceward.jobs (id, created_at, finished_at, attempts, shelf, status, tenant, type, key, fingerprint)
+	SELECT md5(n::text)::uuid, at, at, 1, shelf, status, tenant, type, md5((-n)::text)::uuid::text, '\x01'::bytea || sha256(int8send(n))
+	FROM (SELECT * FROM onceward.jobs LIMIT 1) model,
+		(SELECT n, now() - interval '30 days' + n * interval '100 ms' AS at FROM (SELECT generate_series(1, %d::bigint) AS n) numbers) jobs`
+
+func importModel(ctx context.Context, store onceward.Store) error {
+	app, err := onceward.New(ctx, store, onceward.Config{})
+	if err == nil {
+		onceward.Declare[credit](app, jobType)
+		_, err = app.ImportKeys(ctx, jobType, "", []string{"model"})
+	}
+	return err
+}
 
 // jobIndexes gives, for each index on the jobs table, the statements that drop and restore it.
 // Building them afterwards is many times quicker. Random inserts leave an index about 70% full.
@@ -54,7 +65,7 @@ func (b *bench) databaseWithKeys(ctx context.Context, keys int) (string, error) 
 		return "", err
 	}
 	defer db.Close()
-	if _, err := onceward.New(ctx, postgres.FromDB(db), onceward.Config{}); err != nil {
+	if err := importModel(ctx, postgres.FromDB(db)); err != nil {
 		return "", err
 	}
 	indexes, err := collect(ctx, db, jobIndexes, func(i *[2]string) []any { return []any{&i[0], &i[1]} })
@@ -65,7 +76,7 @@ func (b *bench) databaseWithKeys(ctx context.Context, keys int) (string, error) 
 	for _, index := range indexes {
 		drop, restore = append(drop, index[0]), append(restore, "SET maintenance_work_mem = '1GB'; "+index[1])
 	}
-	load := []string{fmt.Sprintf(loadKeys, jobType, keys)}
+	load := []string{fmt.Sprintf(loadKeys, keys)}
 	if err := execAll(ctx, db, slices.Concat(drop, load, restore, []string{"VACUUM ANALYZE onceward.jobs"})...); err != nil {
 		return "", err
 	}

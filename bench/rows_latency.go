@@ -12,7 +12,7 @@ const latencyGap = time.Second / 200
 
 func latencyRows() []row {
 	return []row{{
-		name: "latency/queue", title: "Publish to commit at 200 messages/s", measure: measureLatency, count: 600,
+		name: "latency/queue", title: "Publish to commit at 200 messages/s", measure: measureLatency, count: 1200,
 		figures: []figure{{Name: "p99", Unit: " ms", Must: 1.5, Aim: 1, Lower: true}, {Name: "p50", Unit: " ms", Lower: true}},
 		// At this rate one message is in flight, and the fewest connections are the warmest.
 		contenders: []contender{

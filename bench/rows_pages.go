@@ -37,10 +37,10 @@ func pageRows() []row {
 
 // loadSQLiteKeys is loadKeys for SQLite. Its ids rise, which is quicker to load and no quicker to read.
 const loadSQLiteKeys = `
-	WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < %[2]d)
-	INSERT INTO onceward_jobs (id, created_at, finished_at, attempts, status, tenant, type, key, fingerprint)
-	SELECT unhex(printf('%%08x%%024x', n * 400, n)), at, at, 1, 'completed', '', '%[1]s', printf('%%036d', n), zeroblob(33)
-	FROM (SELECT n, (unixepoch() - 30 * 86400) * 1000000 + n * 100000 AS at FROM numbers)`
+	WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < %d)
+	INSERT INTO onceward_jobs (id, created_at, finished_at, attempts, shelf, status, tenant, type, key, fingerprint)
+	SELECT unhex(printf('%%08x%%024x', n * 400, n)), at, at, 1, shelf, status, tenant, type, printf('%%036d', n), zeroblob(33)
+	FROM (SELECT * FROM onceward_jobs LIMIT 1), (SELECT n, (unixepoch() - 30 * 86400) * 1000000 + n * 100000 AS at FROM numbers)`
 
 func measurePages(ctx context.Context, t *trial) (sample, error) {
 	var store onceward.Store = postgres.FromDB(t.db)
@@ -59,7 +59,10 @@ func measurePages(ctx context.Context, t *trial) (sample, error) {
 		return nil, err
 	}
 	if t.SQLite {
-		if err := execAll(ctx, t.db, fmt.Sprintf(loadSQLiteKeys, jobType, int(float64(t.StoredKeys)*t.bench.scale))); err != nil {
+		if err := importModel(ctx, store); err != nil {
+			return nil, err
+		}
+		if err := execAll(ctx, t.db, fmt.Sprintf(loadSQLiteKeys, int(float64(t.StoredKeys)*t.bench.scale))); err != nil {
 			return nil, err
 		}
 	}

@@ -64,9 +64,11 @@ const (
 		SELECT unnest($1::timestamptz[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]), unnest($5::text[]), unnest($6::bigint[])`
 )
 
-// A condition such as "owner + 0 = x" keeps the planner to the primary key.
+// A condition such as "owner + 0 = x" keeps the planner to the primary key. A row chosen by ctid may
+// be passed over if it has just changed, as a locked one is.
 var catalog = map[engine.Op]statement{
 	engine.OpCommit: {sql: `COMMIT`},
+	engine.OpRelax:  {sql: `SET LOCAL synchronous_commit = off`},
 	// A savepoint for each call would slow a busy transaction. Failing it undoes as much.
 	engine.OpUndo: {sql: `DO $$ BEGIN RAISE 'a write to Onceward was cut short'; END $$`},
 	// to_regclass would answer from a cache that can be older than the migration lock.
@@ -74,22 +76,22 @@ var catalog = map[engine.Op]statement{
 	engine.OpVersion:   {sql: `SELECT version, installation FROM {ns}.meta`},
 
 	engine.OpInsert: {sql: `
-		INSERT INTO {ns}.jobs (id, tenant, type, key, fingerprint, result, status, attempts, cause, finished_at, payload, extras, created_at)
+		INSERT INTO {ns}.jobs (id, tenant, type, key, fingerprint, result, shelf, status, attempts, cause, finished_at, payload, extras, created_at)
 		SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]), unnest($5::bytea[]),
-			unnest($6::bytea[]), unnest($7::text[]), unnest($8::bigint[]), unnest($9::text[]), unnest($10::timestamptz[]),
-			unnest($11::bytea[]), unnest($12::bytea[]), unnest($13::timestamptz[])
+			unnest($6::bytea[]), unnest($7::bigint[]), unnest($8::text[]), unnest($9::bigint[]), unnest($10::text[]),
+			unnest($11::timestamptz[]), unnest($12::bytea[]), unnest($13::bytea[]), unnest($14::timestamptz[])
 		ON CONFLICT (id) DO NOTHING RETURNING id`},
 	engine.OpInsertDone: {sql: `
-		INSERT INTO {ns}.jobs (id, tenant, type, key, fingerprint, result, status, attempts, finished_at, created_at)
+		INSERT INTO {ns}.jobs (id, tenant, type, key, fingerprint, result, shelf, status, attempts, finished_at, created_at)
 		SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]), unnest($5::bytea[]),
-			unnest($6::bytea[]), 'completed', 1, $7::timestamptz, $7
+			unnest($6::bytea[]), unnest($7::bigint[]), 'completed', 1, $8::timestamptz, $8
 		ON CONFLICT (id) DO NOTHING RETURNING id`},
 	engine.OpSettle: {pinned: true, sql: `
-		UPDATE {ns}.jobs j SET result = u.result, status = u.status, attempts = u.attempts, cause = u.cause,
+		UPDATE {ns}.jobs j SET result = u.result, shelf = u.shelf, status = u.status, attempts = u.attempts, cause = u.cause,
 			finished_at = u.finished, payload = coalesce(u.payload, j.payload), extras = coalesce(u.extras, j.extras)
-		FROM (SELECT unnest($1::uuid[]), unnest($2::bytea[]), unnest($3::text[]), unnest($4::bigint[]), unnest($5::text[]),
-			unnest($6::timestamptz[]), unnest($7::bytea[]), unnest($8::bytea[]))
-			u (id, result, status, attempts, cause, finished, payload, extras)
+		FROM (SELECT unnest($1::uuid[]), unnest($2::bytea[]), unnest($3::bigint[]), unnest($4::text[]), unnest($5::bigint[]),
+			unnest($6::text[]), unnest($7::timestamptz[]), unnest($8::bytea[]), unnest($9::bytea[]))
+			u (id, result, shelf, status, attempts, cause, finished, payload, extras)
 		WHERE j.id = ANY($1) AND j.id = u.id`},
 	engine.OpCorrect: {pinned: true, sql: `
 		UPDATE {ns}.jobs SET original = coalesce(original, payload), payload = $2::bytea WHERE id = $1::uuid`},
@@ -115,11 +117,11 @@ var catalog = map[engine.Op]statement{
 	engine.OpFailures: {pinned: true, sql: `
 		SELECT job, attempt, at, error FROM {ns}.failures WHERE job = ANY($1::uuid[]) ORDER BY job, seq`},
 	engine.OpNewest: {pinned: true, sql: `
-		SELECT * FROM (` + ranged + ` AND (created_at <> $8::timestamptz OR id < $9::uuid)
+		SELECT * FROM (` + ranged + ` AND shelf = $11::bigint AND (created_at <> $8::timestamptz OR id < $9::uuid)
 			ORDER BY created_at DESC FETCH FIRST ($10::bigint) ROWS WITH TIES) page
 		ORDER BY created_at DESC, id DESC LIMIT $10`},
 	engine.OpOldest: {pinned: true, sql: `
-		SELECT * FROM (` + ranged + ` AND (created_at <> $8::timestamptz OR id > $9::uuid)
+		SELECT * FROM (` + ranged + ` AND shelf = $11::bigint AND (created_at <> $8::timestamptz OR id > $9::uuid)
 			ORDER BY created_at FETCH FIRST ($10::bigint) ROWS WITH TIES) page
 		ORDER BY created_at, id LIMIT $10`},
 	engine.OpKeyed: {pinned: true, sql: `WITH one AS MATERIALIZED (SELECT * FROM {ns}.jobs WHERE id = $8::uuid) ` +
@@ -130,20 +132,20 @@ var catalog = map[engine.Op]statement{
 	engine.OpForgetFailures: {pinned: true, sql: `DELETE FROM {ns}.failures WHERE job = ANY($1::uuid[])`},
 
 	engine.OpSchedule: {sql: `
-		INSERT INTO {ns}.due (id, type, owner, priority, run_at, announce_at, attempt, spent, crashes, since, size, line, place)
+		INSERT INTO {ns}.due (id, type, owner, priority, run_at, announce_at, attempt, spent, crashes, since, size, line, place, shelf)
 		SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::bigint[]), unnest($4::bigint[]), unnest($5::timestamptz[]),
 			unnest($6::timestamptz[]), unnest($7::bigint[]), unnest($8::bigint[]), unnest($9::bigint[]),
-			unnest($10::timestamptz[]), unnest($11::bigint[]), unnest($12::uuid[]), unnest($13::bigint[])`},
+			unnest($10::timestamptz[]), unnest($11::bigint[]), unnest($12::uuid[]), unnest($13::bigint[]), unnest($14::bigint[])`},
 	engine.OpLockDue:    {pinned: true, sql: `SELECT id, owner, place FROM {ns}.due WHERE id = ANY($1::uuid[]) FOR UPDATE`},
 	engine.OpUnschedule: {pinned: true, sql: `DELETE FROM {ns}.due WHERE id = ANY($1::uuid[])`},
 	engine.OpRedeem: {pinned: true, sql: `
 		DELETE FROM {ns}.due d USING unnest($1::uuid[], $2::bigint[]) u (id, claim)
 		WHERE d.id = ANY($1) AND d.id = u.id AND d.claim = u.claim AND d.owner + 0 = $3::bigint RETURNING d.id`},
 	engine.OpClaim: {pinned: true, sql: `
-		UPDATE {ns}.due d SET ` + claimed + ` WHERE id = ANY(ARRAY(
-			SELECT id FROM (SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (
-				SELECT id, size FROM {ns}.due
-				WHERE owner = $5::bigint AND type = $4::text AND priority = $6::bigint
+		UPDATE {ns}.due d SET ` + claimed + ` WHERE ctid = ANY(ARRAY(
+			SELECT ctid FROM (SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (
+				SELECT ctid, size FROM {ns}.due
+				WHERE owner = $5::bigint AND shelf = $11::bigint AND type = $4::text AND priority = $6::bigint
 					AND run_at BETWEEN $7::timestamptz AND $8::timestamptz AND ` + unpaused + `
 				ORDER BY run_at LIMIT $9::bigint FOR UPDATE SKIP LOCKED) oldest) sized
 			WHERE before < $10::bigint)) ` + claims},
@@ -166,9 +168,10 @@ var catalog = map[engine.Op]statement{
 			FOR UPDATE SKIP LOCKED))`},
 	engine.OpPeek: {pinned: true, sql: `
 		SELECT type, owner, priority, (SELECT run_at FROM {ns}.due d
-			WHERE d.owner = u.owner AND d.type = u.type AND d.priority = u.priority AND d.run_at BETWEEN $1::timestamptz AND u.until
+			WHERE d.owner = u.owner AND d.shelf = u.shelf AND d.type = u.type AND d.priority = u.priority
+				AND d.run_at BETWEEN $1::timestamptz AND u.until
 			ORDER BY run_at LIMIT 1)
-		FROM unnest($2::text[], $3::bigint[], $4::bigint[], $5::timestamptz[]) u (type, owner, priority, until)`},
+		FROM unnest($2::text[], $3::bigint[], $4::bigint[], $5::timestamptz[], $6::bigint[]) u (type, owner, priority, until, shelf)`},
 
 	// A conflicting row is locked even where the condition leaves it as it is.
 	engine.OpLockLines: {sql: `
@@ -224,8 +227,8 @@ var catalog = map[engine.Op]statement{
 		UNION SELECT tenant, type FROM {ns}.count_log WHERE $1 IN ('*', tenant)`},
 
 	engine.OpLeaseNotices: {pinned: true, sql: `
-		UPDATE {ns}.due SET announce_at = $3::timestamptz WHERE id = ANY(ARRAY(
-			SELECT id FROM {ns}.due WHERE announce_at BETWEEN $1::timestamptz AND $2::timestamptz
+		UPDATE {ns}.due SET announce_at = $3::timestamptz WHERE ctid = ANY(ARRAY(
+			SELECT ctid FROM {ns}.due WHERE announce_at BETWEEN $1::timestamptz AND $2::timestamptz
 			ORDER BY announce_at LIMIT $4::bigint FOR UPDATE SKIP LOCKED))
 		RETURNING id, type, attempt, run_at, size, place`},
 	engine.OpAnnounce: {pinned: true, sql: `
@@ -257,7 +260,8 @@ var catalog = map[engine.Op]statement{
 	engine.OpOutboxSize: {pinned: true, sql: `SELECT
 		(SELECT count(*) FROM (SELECT FROM {ns}.outbox LIMIT $1::bigint) some_events),
 		(SELECT count(*) FROM (SELECT FROM {ns}.outbox WHERE (refusals > 0) = true LIMIT $1) refused),
-		(SELECT created_at FROM {ns}.outbox ORDER BY seq LIMIT 1)`},
+		(SELECT created_at FROM {ns}.outbox ORDER BY seq LIMIT 1),
+		(SELECT count(*) FROM (SELECT FROM {ns}.intake LIMIT $1) some_submissions)`},
 	engine.OpLeaseIntake: {pinned: true, sql: `
 		UPDATE {ns}.intake SET next_at = $2::timestamptz WHERE seq = ANY(ARRAY(
 			SELECT seq FROM (SELECT seq, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
@@ -73,7 +74,10 @@ func (c *conn) Run(ctx context.Context, stmts []engine.Stmt) (int, error) {
 	case !answered && c.Broken():
 		err = &severedError{err}
 	case answered && stale(server):
-		c.close()
+		if c.close(); lostStatement(server) {
+			err = fmt.Errorf("%w: if a pooler such as PgBouncer is in the way, add default_query_exec_mode=cache_describe "+
+				"to the database's URL, or set its max_prepared_statements", err)
+		}
 	case stmts[i].Op == engine.OpUser && (!answered || strings.HasPrefix(server.Code, "42")):
 		c.session().forget(stmts[i].SQL) // the types of its parameters may have changed
 	}

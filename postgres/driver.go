@@ -158,9 +158,11 @@ func classifyServer(err *pgconn.PgError) engine.Fault {
 // stale reports an error that another connection would not meet: this one is to a server that has
 // become read-only, or has a prepared statement that no longer fits.
 func stale(err *pgconn.PgError) bool {
-	return err.Code == "25006" || err.Code == "26000" || err.Code == "42P05" ||
-		err.Code == "0A000" && err.Routine == "RevalidateCachedQuery"
+	return err.Code == "25006" || lostStatement(err) || err.Code == "0A000" && err.Routine == "RevalidateCachedQuery"
 }
+
+// lostStatement reports a session whose prepared statements are not those that were made on it.
+func lostStatement(err *pgconn.PgError) bool { return err.Code == "26000" || err.Code == "42P05" }
 
 // severedError is an error after which the connection was found closed.
 type severedError struct{ error }

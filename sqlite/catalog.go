@@ -34,14 +34,14 @@ var catalog = map[engine.Op]statement{
 	engine.OpVersion:   {sql: `SELECT version, installation FROM {ns}_meta`},
 
 	engine.OpInsert: {echo: true, sql: `
-		INSERT INTO {ns}_jobs (id, tenant, type, key, fingerprint, result, status, attempts, cause, finished_at, payload, extras, created_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`},
+		INSERT INTO {ns}_jobs (id, tenant, type, key, fingerprint, result, shelf, status, attempts, cause, finished_at, payload, extras, created_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`},
 	engine.OpInsertDone: {echo: true, sql: `
-		INSERT INTO {ns}_jobs (id, tenant, type, key, fingerprint, result, status, attempts, finished_at, created_at)
-		VALUES (?, ?, ?, ?, ?, ?, 'completed', 1, ?7, ?7) ON CONFLICT (id) DO NOTHING`},
+		INSERT INTO {ns}_jobs (id, tenant, type, key, fingerprint, result, shelf, status, attempts, finished_at, created_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, 'completed', 1, ?8, ?8) ON CONFLICT (id) DO NOTHING`},
 	engine.OpSettle: {sql: `
-		UPDATE {ns}_jobs SET result = ?2, status = ?3, attempts = ?4, cause = ?5, finished_at = ?6,
-			payload = coalesce(?7, payload), extras = coalesce(?8, extras)
+		UPDATE {ns}_jobs SET result = ?2, shelf = ?3, status = ?4, attempts = ?5, cause = ?6, finished_at = ?7,
+			payload = coalesce(?8, payload), extras = coalesce(?9, extras)
 		WHERE id = ?1`},
 	engine.OpCorrect:      {sql: `UPDATE {ns}_jobs SET original = coalesce(original, payload), payload = ?2 WHERE id = ?1`},
 	engine.OpCount:        {sql: `UPDATE {ns}_jobs SET duplicates = duplicates + ?2 WHERE id = ?1`},
@@ -57,16 +57,16 @@ var catalog = map[engine.Op]statement{
 			CASE d.owner WHEN -2 THEN (SELECT id FROM {ns}_due WHERE line = d.line ORDER BY place LIMIT 1) END
 		FROM {ns}_jobs j LEFT JOIN {ns}_due d ON d.id = j.id WHERE j.id = ?`},
 	engine.OpFailures:       {sql: `SELECT job, attempt, at, error FROM {ns}_failures WHERE job = ? ORDER BY seq`},
-	engine.OpNewest:         {sql: ranged + ` AND (+created_at <> ?8 OR +id < ?9) ORDER BY created_at DESC, id DESC LIMIT ?10`},
-	engine.OpOldest:         {sql: ranged + ` AND (+created_at <> ?8 OR +id > ?9) ORDER BY created_at, id LIMIT ?10`},
+	engine.OpNewest:         {sql: ranged + ` AND shelf = ?11 AND (+created_at <> ?8 OR +id < ?9) ORDER BY created_at DESC, id DESC LIMIT ?10`},
+	engine.OpOldest:         {sql: ranged + ` AND shelf = ?11 AND (+created_at <> ?8 OR +id > ?9) ORDER BY created_at, id LIMIT ?10`},
 	engine.OpKeyed:          {sql: ranged + ` AND id = ?8`},
 	engine.OpPurge:          {echo: true, sql: `DELETE FROM {ns}_jobs WHERE ` + expired},
 	engine.OpStrip:          {sql: `UPDATE {ns}_jobs SET payload = NULL, original = NULL, extras = NULL, result = NULL WHERE ` + expired},
 	engine.OpForgetFailures: {sql: `DELETE FROM {ns}_failures WHERE job = ?`},
 
 	engine.OpSchedule: {sql: `
-		INSERT INTO {ns}_due (id, type, owner, priority, run_at, announce_at, attempt, spent, crashes, since, size, line, place)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`},
+		INSERT INTO {ns}_due (id, type, owner, priority, run_at, announce_at, attempt, spent, crashes, since, size, line, place, shelf)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`},
 	engine.OpLockDue:    {sql: `SELECT id, owner, place FROM {ns}_due WHERE id = ?`},
 	engine.OpUnschedule: {sql: `DELETE FROM {ns}_due WHERE id = ?`},
 	engine.OpRedeem:     {echo: true, sql: `DELETE FROM {ns}_due WHERE id = ? AND claim = ? AND +owner = ?`},
@@ -74,7 +74,7 @@ var catalog = map[engine.Op]statement{
 		UPDATE {ns}_due SET ` + claimed + ` WHERE rowid IN (
 			SELECT r FROM (SELECT r, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (
 				SELECT rowid AS r, size FROM {ns}_due
-				WHERE owner = ?5 AND type = ?4 AND priority = ?6 AND run_at BETWEEN ?7 AND ?8 AND ` + unpaused + `
+				WHERE owner = ?5 AND shelf = ?11 AND type = ?4 AND priority = ?6 AND run_at BETWEEN ?7 AND ?8 AND ` + unpaused + `
 				ORDER BY run_at LIMIT ?9))
 			WHERE before < ?10) ` + claims},
 	engine.OpClaimNamed: {sql: `
@@ -87,7 +87,7 @@ var catalog = map[engine.Op]statement{
 		UPDATE {ns}_due SET ` + released + ` WHERE id = ?4 AND attempt = ?5 AND run_at = ?6 AND +owner > 0 AND owner <> ?3 AND place = 0`},
 	engine.OpPeek: {sql: `
 		SELECT type, owner, priority, run_at FROM {ns}_due
-		WHERE owner = ?3 AND type = ?2 AND priority = ?4 AND run_at BETWEEN ?1 AND ?5 ORDER BY run_at LIMIT 1`},
+		WHERE owner = ?3 AND shelf = ?6 AND type = ?2 AND priority = ?4 AND run_at BETWEEN ?1 AND ?5 ORDER BY run_at LIMIT 1`},
 
 	engine.OpLockLines: {sql: `
 		INSERT INTO {ns}_lines (id, last) SELECT ?1, ?2 WHERE ?2 > 0 ON CONFLICT (id) DO UPDATE SET last = last + ?2 RETURNING id, last`},
@@ -150,7 +150,8 @@ var catalog = map[engine.Op]statement{
 	engine.OpOutboxSize: {sql: `SELECT
 		(SELECT count(*) FROM (SELECT 1 FROM {ns}_outbox LIMIT ?1)),
 		(SELECT count(*) FROM (SELECT 1 FROM {ns}_outbox WHERE (refusals > 0) = 1 LIMIT ?1)),
-		(SELECT created_at FROM {ns}_outbox ORDER BY seq LIMIT 1)`},
+		(SELECT created_at FROM {ns}_outbox ORDER BY seq LIMIT 1),
+		(SELECT count(*) FROM (SELECT 1 FROM {ns}_intake LIMIT ?1))`},
 	engine.OpLeaseIntake: {sql: `
 		UPDATE {ns}_intake SET next_at = ?2 WHERE seq IN (
 			SELECT seq FROM (SELECT seq, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (

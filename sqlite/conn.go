@@ -19,6 +19,9 @@ import (
 // maxPrepared bounds the statements of one connection, since a handler may build its SQL.
 const maxPrepared = 512
 
+// checkpointEvery commits, small ones start the log afresh. Overwriting it is quicker to sync than growing it.
+const checkpointEvery = 256
+
 // rawConn is what the store needs of the driver's connection.
 type rawConn interface {
 	sqldriver.Conn
@@ -53,6 +56,7 @@ type conn struct {
 	prepared map[string]prepared
 
 	open, rolledBack, committing bool
+	commits                      int
 	statementLimit               time.Duration
 }
 
@@ -161,6 +165,10 @@ func (c *conn) runOwn(ctx context.Context, s *engine.Stmt) (err error) {
 		c.committing = true
 		_, err = c.exec(background, "COMMIT", nil)
 		c.committing, c.open = false, err != nil
+		if c.commits++; err == nil && c.commits%checkpointEvery == 0 {
+			_, _ = c.exec(background, "PRAGMA wal_checkpoint(PASSIVE)", nil) // a later one makes up for a failure
+		}
+	case engine.OpRelax: // every commit is synced
 	case engine.OpSavepoint:
 		_, err = c.exec(background, "SAVEPOINT "+s.SQL, nil)
 	case engine.OpRollbackTo:

@@ -11,13 +11,13 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
-	"net/url"
 	"path/filepath"
 	"strings"
 
 	"modernc.org/sqlite"
 
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/sqlitefile"
 	"github.com/onceward/onceward/internal/sqlloan"
 )
 
@@ -50,9 +50,11 @@ func Open(path string, options ...Option) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := sqlitefile.CheckLog(abs); err != nil {
+		return nil, err
+	}
 	connector := func(settings string) sqldriver.Connector {
-		file := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(abs), "/"), RawQuery: everyConnection + settings}
-		c, invalid := sqlite.NewConnector(file.String())
+		c, invalid := sqlite.NewConnector(sqlitefile.URL(abs, everyConnection+settings))
 		err = errors.Join(err, invalid)
 		return c
 	}

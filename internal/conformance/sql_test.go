@@ -28,7 +28,10 @@ func TestSubmittingFromSQL(t *testing.T) {
 			w.exec(submit, row...)
 		}
 		w.exec(w.pick(`INSERT INTO onceward_submit (type, key, payload, tenant) VALUES ('credit', 'd', json_object('amount', 4), 't')`,
-			`SELECT submit('credit', 'd', json_build_object('amount', 4)::text, tenant => 't')`))
+			`SELECT submit('credit', 'd', json_build_object('amount', 4), tenant => 't')`))
+		system, err := p.System(w.ctx)
+		w.must(err)
+		w.equal("submissions that wait", system.Intake, int64(9))
 		p.start()
 		w.eventually("an empty intake", func() bool { return w.count("intake") == 0 })
 
@@ -65,7 +68,7 @@ func TestPublishingFromSQL(t *testing.T) {
 		tx := p.transaction()
 		w.must(tx.exec(publish, "dropped", "{}"))
 		w.must(tx.rollback())
-		w.exec(publish, "a", `{"é": 1}`)
+		w.exec(w.pick(publish, "SELECT publish('events', $1, $2::jsonb)"), "a", `{"é": 1}`)
 		w.exec(publish, "b", "")
 		w.exec(w.pick(`INSERT INTO onceward_publish (exchange, routing_key, body, headers, content_type, message_id)
 			VALUES ('events', 'c', 'text', '{"h":"v"}', 'text/plain', 'mine')`,

@@ -45,51 +45,81 @@ func (c *claims) held(claim int64) bool {
 	return c.open[claim] > 0
 }
 
-// claim takes due rows and loads their jobs, oldest first. run executes a statement, with the
-// arguments that every claim begins with and its own, in a transaction. If that fails, rows may be
-// left under a claim that nobody holds, and the heartbeat releases those.
-func (w *worker) claim(run func(stmt func(Op, ...any) Stmt, claimed func() int) error) (jobs []*job, err error) {
-	n := w.n
-	claim := n.claims.next()
-	defer func() { n.claims.drop(claim, 1-len(jobs)) }()
+// taking is one claim in the making.
+type taking struct {
+	w     *worker
+	claim int64
+	jobs  []*job
+	byID  map[ID]*job
+}
 
-	var rows []*job
-	byID := map[ID]*job{}
-	scan := func(r Row) error {
-		// A row whose job cannot be read fails, rather than being claimed for ever.
-		j := &job{kind: w.kind, claim: claim, next: outcome{reason: "the job's own row is missing"}}
-		err := r.Scan(&j.id, &j.arrived, &j.attempts, &j.spent, &j.crashes, &j.since, &j.place)
-		j.attempts-- // the row names the attempt to come
-		rows, byID[j.id] = append(rows, j), j
-		return err
+// claim takes due rows and loads their jobs, oldest first. run is the transaction, built from the
+// taking's stmt and ending with its last. If that fails, rows may be left under a claim that nobody
+// holds, and the heartbeat releases those.
+func (w *worker) claim(run func(*taking) error) (jobs []*job, err error) {
+	n := w.n
+	t := &taking{w: w, claim: n.claims.next(), byID: map[ID]*job{}}
+	defer func() { n.claims.drop(t.claim, 1-len(jobs)) }()
+	if err = run(t); err == nil && len(t.jobs) > 0 && t.loadsLater() {
+		err = n.e.exec(n.hard, Read, t.load())
 	}
-	err = run(func(op Op, args ...any) Stmt {
-		return Stmt{Op: op, Args: append([]any{n.id, claim, n.e.now(), w.kind.Name}, args...), Scan: scan}
-	}, func() int { return len(rows) })
 	if err != nil {
 		return nil, err
 	}
-	err = readBodies(n.hard, reader{n.e}, column(rows, jobID), func(b body) {
-		j := byID[b.id]
+	slices.SortFunc(t.jobs, func(a, b *job) int { return cmp.Compare(a.arrived, b.arrived) })
+	return t.jobs, nil
+}
+
+// stmt is a statement that claims, with the arguments that every one begins with and its own.
+func (t *taking) stmt(op Op, args ...any) Stmt {
+	w := t.w
+	return Stmt{Op: op, Args: append([]any{w.n.id, t.claim, w.n.e.now(), w.kind.Name}, args...), Scan: func(r Row) error {
+		// A row whose job cannot be read fails, rather than being claimed for ever.
+		j := &job{kind: w.kind, claim: t.claim, next: outcome{reason: "the job's own row is missing"}}
+		err := r.Scan(&j.id, &j.arrived, &j.attempts, &j.spent, &j.crashes, &j.since, &j.place)
+		j.attempts-- // the row names the attempt to come
+		t.jobs, t.byID[j.id] = append(t.jobs, j), j
+		return err
+	}}
+}
+
+// last is what travels with the claim's COMMIT. A claim that a database crash loses costs only a
+// second run, since the fence refuses the first. That is too much where runs must not overlap or are
+// counted, so only those claims wait for the disk.
+func (t *taking) last() (stmts []Stmt) {
+	if len(t.jobs) == 0 {
+		return nil
+	}
+	k := t.w.kind
+	if !k.limited() && k.RetryFor == 0 && !k.long() && !slices.ContainsFunc(t.jobs, func(j *job) bool { return j.place > 0 }) {
+		stmts = append(stmts, Stmt{Op: OpRelax})
+	}
+	if !t.loadsLater() {
+		stmts = append(stmts, t.load())
+	}
+	return stmts
+}
+
+// loadsLater keeps the reading of payloads off a database's only writer.
+func (t *taking) loadsLater() bool { return t.w.n.e.driver.Writers() == 1 }
+
+func (t *taking) load() Stmt {
+	return bodies(column(t.jobs, jobID), func(b body) {
+		j := t.byID[b.id]
 		j.tenant, j.typ, j.key, j.payload, j.next.reason = b.tenant, b.typ, b.key, b.payload, ""
 		j.was, j.cause = openStatus(j.attempts), b.cause
 		if unreadable := j.restore(b.extras); unreadable != nil {
 			j.next.reason = errorText(unreadable)
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(rows, func(a, b *job) int { return cmp.Compare(a.arrived, b.arrived) })
-	return rows, nil
 }
 
 // claimDue claims the oldest jobs in a range.
 func (w *worker) claimDue(p peek, from Instant, limit, budget int) ([]*job, error) {
-	return w.claim(func(stmt func(Op, ...any) Stmt, claimed func() int) error {
-		return w.claimWithin(limit, func(limit int) Stmt {
-			return stmt(OpClaim, p.owner, p.priority, from, p.until, int64(limit), int64(budget))
-		}, claimed)
+	return w.claim(func(t *taking) error {
+		return t.within(limit, func(limit int) Stmt {
+			return t.stmt(OpClaim, p.owner, p.priority, from, p.until, int64(limit), int64(budget), shelf(w.kind.Name))
+		})
 	})
 }
 

@@ -90,13 +90,18 @@ func readBodies(ctx context.Context, db Runner, ids []ID, each func(body)) error
 	if len(ids) == 0 {
 		return nil
 	}
-	_, err := db.Run(ctx, []Stmt{{Op: OpBodies, Args: []any{ids}, Scan: func(r Row) error {
-		var b body
-		if err := r.Scan(&b.id, &b.tenant, &b.typ, &b.key, &b.cause, &b.payload, &b.extras); err != nil {
+	_, err := db.Run(ctx, []Stmt{bodies(ids, each)})
+	return err
+}
+
+func bodies(ids []ID, each func(body)) Stmt {
+	var b body
+	dest := []any{&b.id, &b.tenant, &b.typ, &b.key, &b.cause, &b.payload, &b.extras}
+	return Stmt{Op: OpBodies, Args: []any{ids}, Scan: func(r Row) error {
+		if err := r.Scan(dest...); err != nil {
 			return err
 		}
 		each(b)
 		return nil
-	}}})
-	return err
+	}}
 }

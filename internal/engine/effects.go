@@ -56,6 +56,7 @@ type Run struct {
 	mu      sync.Mutex
 	ended   bool
 	effects effects
+	ran     []write // queued, and already run on the live transaction
 	mistake error
 	trace   string
 	endSpan func(outcome, failure string)

@@ -68,6 +68,9 @@ func New(ctx context.Context, driver Driver, cfg Config) (*Engine, error) {
 	if err := e.readNames(ctx); err != nil {
 		return nil, err
 	}
+	if e.rig.Made != nil {
+		e.rig.Made(e)
+	}
 	return e, nil
 }
 

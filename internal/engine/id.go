@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"hash/fnv"
 	"strings"
 	"time"
 )
@@ -26,6 +27,17 @@ func deriveID(parts ...string) ID {
 
 // JobID returns the id of the job with this identity.
 func JobID(tenant, typ, key string) ID { return deriveID("job", tenant, typ, key) }
+
+// shelf is a number for a range of an index, which compares faster than the names that it stands for.
+// Queries test those names too, so two ranges may share one. Stored rows depend on it.
+func shelf(names ...string) int64 {
+	sum := fnv.New64a()
+	for _, name := range names {
+		_, _ = sum.Write([]byte(name)) // never fails
+		_, _ = sum.Write([]byte{0})
+	}
+	return int64(sum.Sum64())
+}
 
 func randomID() (id ID) {
 	_, _ = rand.Read(id[:]) // never fails

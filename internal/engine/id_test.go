@@ -69,3 +69,9 @@ func TestAnInstantHasNoZone(t *testing.T) {
 		}
 	}
 }
+
+func TestShelvesNeverChange(t *testing.T) {
+	if got := shelf("acme", "credit", "completed"); got != 7576165232993249799 {
+		t.Errorf("got %d", got)
+	}
+}

@@ -83,7 +83,7 @@ func (t *txn) insertStmt(jobs []*job) Stmt {
 		column(jobs, func(j *job) string { return j.typ }),
 		column(jobs, func(j *job) string { return j.key }),
 		column(jobs, func(j *job) []byte { return j.fingerprint }),
-		column(jobs, resultOf),
+		column(jobs, resultOf), column(jobs, shelfOf),
 	}
 	if !slices.ContainsFunc(jobs, func(j *job) bool { return !j.slim() }) {
 		return Stmt{Op: OpInsertDone, Args: append(args, t.at)}
@@ -93,7 +93,7 @@ func (t *txn) insertStmt(jobs []*job) Stmt {
 
 func (t *txn) settle(jobs []*job) {
 	if len(jobs) > 0 {
-		t.send(Stmt{Op: OpSettle, Args: append([]any{column(jobs, jobID), column(jobs, resultOf)}, t.outcomeColumns(jobs)...)})
+		t.send(Stmt{Op: OpSettle, Args: append([]any{column(jobs, jobID), column(jobs, resultOf), column(jobs, shelfOf)}, t.outcomeColumns(jobs)...)})
 	}
 	for _, j := range jobs {
 		if j.correction != nil {
@@ -122,6 +122,8 @@ func (t *txn) outcomeColumns(jobs []*job) []any {
 }
 
 func attemptsOf(j *job) int64 { return j.try.attempts }
+
+func shelfOf(j *job) int64 { return shelf(j.tenant, j.typ, string(j.try.status)) }
 
 func resultOf(j *job) []byte {
 	if j.try.status != Completed {
@@ -165,6 +167,7 @@ func (t *txn) schedule(jobs []*job, places lines) {
 		column(jobs, func(j *job) Instant { return j.try.since }),
 		column(jobs, func(j *job) int64 { return max(int64(len(j.payload)), j.size) }),
 		column(jobs, (*job).line), inLine,
+		column(jobs, func(j *job) int64 { return shelf(j.kind.Name) }),
 	}})
 }
 

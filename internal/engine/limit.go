@@ -49,11 +49,12 @@ func (k *Kind) interval() time.Duration {
 	return ((k.RatePer+k.slack())/time.Duration(k.Rate) + time.Microsecond).Truncate(time.Microsecond)
 }
 
-// claimWithin runs a claim that keeps to the type's limits. claimed says how many rows it took.
-func (w *worker) claimWithin(limit int, claim func(limit int) Stmt, claimed func() int) error {
+// within runs a claim that keeps to the type's limits.
+func (t *taking) within(limit int, claim func(limit int) Stmt) error {
+	w := t.w
 	k, e := w.kind, w.n.e
 	if !k.limited() {
-		return e.transact(w.n.hard, &claimMode, []Stmt{claim(limit)})
+		return e.transact(w.n.hard, &claimMode, []Stmt{claim(limit)}, t.last)
 	}
 	var m meter
 	var at Instant
@@ -69,19 +70,19 @@ func (w *worker) claimWithin(limit int, claim func(limit int) Stmt, claimed func
 		return []Stmt{claim(limit)}
 	}, func() []Stmt {
 		if k.Rate == 0 {
-			return nil
+			return t.last()
 		}
-		next := m.after(k, at, claimed())
+		next := m.after(k, at, len(t.jobs))
 		if next > at.add(k.interval()+maxSkew) { // left by a slower rate, or a wrong clock
 			next = at.add(k.interval())
 		}
-		if next > at && (claimed() > 0 || limit == 0) && w.pacer.CompareAndSwap(false, true) {
+		if next > at && (len(t.jobs) > 0 || limit == 0) && w.pacer.CompareAndSwap(false, true) {
 			time.AfterFunc(min(next.sub(at), scoutEvery), func() { w.pacer.Store(false); w.wake.send() })
 		}
-		if claimed() == 0 && next >= m.next {
+		if len(t.jobs) == 0 && next >= m.next {
 			return nil
 		}
-		return []Stmt{{Op: OpPace, Args: []any{k.Name, next}}}
+		return append(t.last(), Stmt{Op: OpPace, Args: []any{k.Name, next}})
 	})
 }
 

@@ -190,7 +190,7 @@ func (s search) after(ctx context.Context, e *Engine, at position) (found []posi
 			if s.key != "" {
 				return Stmt{Op: OpKeyed, Args: append(args, e.JobID(r.tenant, r.typ, s.key)), Scan: scan}
 			}
-			return Stmt{Op: s.op, Args: append(args, at.created, at.id, int64(s.limit)), Scan: scan}
+			return Stmt{Op: s.op, Args: append(args, at.created, at.id, int64(s.limit), shelf(r.tenant, r.typ, string(r.status))), Scan: scan}
 		})...)
 	}
 	slices.SortFunc(found, order)

@@ -101,7 +101,10 @@ func (r *Run) open() error {
 // catchUp runs what the handler has queued.
 func (r *Run) catchUp() error {
 	r.job.effects.writes = nil
-	r.amend(nil, func(fx *effects) { r.job.effects.writes, fx.writes = fx.writes, nil })
+	r.amend(nil, func(fx *effects) {
+		r.ran = append(r.ran, fx.writes...)
+		r.job.effects.writes, fx.writes = fx.writes, nil
+	})
 	if r.job.effects.writes != nil && r.nested.Load() {
 		return errors.New("queued statements cannot run after a savepoint, which could undo them: ask for the transaction once")
 	}

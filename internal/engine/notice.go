@@ -176,9 +176,9 @@ func (w *worker) claimNoticed(limit, budget int) error {
 		ids, attempts, times := noticeColumns(again)
 		before = append(before, Stmt{Op: OpReleaseNamed, Args: []any{w.blame(), int64(suspectAt), w.n.id, ids, attempts, times}})
 	}
-	jobs, err := w.claim(func(stmt func(Op, ...any) Stmt, _ func() int) error {
+	jobs, err := w.claim(func(t *taking) error {
 		ids, attempts, times := noticeColumns(notices)
-		return w.n.e.transact(w.n.hard, &claimMode, append(before, stmt(OpClaimNamed, ids, attempts, times)))
+		return w.n.e.transact(w.n.hard, &claimMode, append(before, t.stmt(OpClaimNamed, ids, attempts, times)), t.last)
 	})
 	if err != nil {
 		w.keepNotices(notices)

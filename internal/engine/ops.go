@@ -28,6 +28,8 @@ const (
 	OpBegin
 	// OpCommit fails unless the transaction really commits.
 	OpCommit
+	// OpRelax makes the open transaction Relaxed.
+	OpRelax
 	// OpSavepoint sets a savepoint.
 	OpSavepoint
 	// OpRollbackTo returns to a savepoint, and fails if the transaction did not survive.
@@ -43,15 +45,16 @@ const (
 	OpVersion
 )
 
-// Jobs. An outcome is the columns status, attempts, cause, finished, payload and extras.
+// Jobs. An outcome is the columns status, attempts, cause, finished, payload and extras. A job's shelf
+// stands for its tenant, type and status.
 const (
 	// OpInsert takes keys, in the order given, and skips those that are taken:
-	// [id, tenant, type, key, fingerprint, result, outcome, created] → id.
+	// [id, tenant, type, key, fingerprint, result, shelf, outcome, created] → id.
 	OpInsert Op = iota + 100
 	// OpInsertDone is OpInsert for jobs that complete at their first attempt and keep no payload:
-	// [id, tenant, type, key, fingerprint, result], now → id.
+	// [id, tenant, type, key, fingerprint, result, shelf], now → id.
 	OpInsertDone
-	// OpSettle records outcomes. A NULL payload or extras leaves the stored one: [id, result, outcome].
+	// OpSettle records outcomes. A NULL payload or extras leaves the stored one: [id, result, shelf, outcome].
 	OpSettle
 	// OpCorrect replaces a payload, and keeps the first as the original: id, payload.
 	OpCorrect
@@ -73,7 +76,7 @@ const (
 	OpFailures
 	// OpNewest finds a range's newest jobs before a position, whose latest error contains a text or has
 	// it as its cause, and which have a cause; an empty one of these selects all:
-	// tenant, type, status, since, until, text, cause, created, id, limit → id, created, size.
+	// tenant, type, status, since, until, text, cause, created, id, limit, shelf → id, created, size.
 	OpNewest
 	// OpOldest is OpNewest in the other direction.
 	OpOldest
@@ -88,10 +91,11 @@ const (
 	OpForgetFailures
 )
 
-// Due rows. The owner of one is the process that claimed it, or unclaimed, suspect or waiting.
+// Due rows. The owner of one is the process that claimed it, or unclaimed, suspect or waiting. Its
+// shelf stands for its type.
 const (
 	// OpSchedule: [id, type, owner, priority, time, when to announce, attempt, spent, crashes, since,
-	// size, line, place].
+	// size, line, place, shelf].
 	OpSchedule Op = iota + 200
 	// OpLockDue locks due rows: [id] → id, owner, place.
 	OpLockDue
@@ -101,7 +105,7 @@ const (
 	OpRedeem
 	// OpClaim claims the oldest rows of a range, skipping locked ones, until their sizes pass a budget.
 	// It takes none of a paused type, sets since if that is NULL, and cancels the announcement:
-	// process, claim, now, type, owner, priority, from, until, limit, budget
+	// process, claim, now, type, owner, priority, from, until, limit, budget, shelf
 	// → id, time, attempt, spent, crashes, since, place.
 	OpClaim
 	// OpClaimNamed is OpClaim for particular unclaimed rows, and waits for their locks:
@@ -117,7 +121,7 @@ const (
 	// crashes, threshold, process, [id, attempt, time].
 	OpReleaseNamed
 	// OpPeek finds each range's oldest row, in the order given:
-	// from, [type, owner, priority, until] → type, owner, priority, its time; NULL or no row if there is none.
+	// from, [type, owner, priority, until, shelf] → type, owner, priority, its time; NULL or no row if there is none.
 	OpPeek
 )
 
@@ -191,7 +195,7 @@ const (
 	// OpOutbox: after, limit → seq, message id, exchange, routing key, size, refusals, error, created,
 	// next time; in order.
 	OpOutbox
-	// OpOutboxSize: where to stop counting → events, refused events, the first one's creation.
+	// OpOutboxSize: where to stop counting → events, refused events, the first one's creation, intake rows.
 	OpOutboxSize
 	// OpLeaseIntake: now, lease, limit, budget → seq, tenant, type, key, payload.
 	OpLeaseIntake

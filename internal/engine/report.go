@@ -170,6 +170,8 @@ type System struct {
 	Outbox, Refused int64
 	// OldestEvent is when the oldest of them was published.
 	OldestEvent time.Time
+	// Intake counts, up to 100,000, the submissions from SQL that no worker has turned into jobs yet.
+	Intake int64
 }
 
 // Process is one call of Run.
@@ -190,7 +192,7 @@ func (e *Engine) System(ctx context.Context) (System, error) {
 	}
 	var oldest Instant
 	stmts := []Stmt{
-		{Op: OpOutboxSize, Args: []any{int64(100000)}, Scan: scanOne(&s.Outbox, &s.Refused, &oldest)},
+		{Op: OpOutboxSize, Args: []any{int64(100000)}, Scan: scanOne(&s.Outbox, &s.Refused, &oldest, &s.Intake)},
 		{Op: OpProcesses, Scan: func(r Row) error {
 			var p Process
 			var started, seen Instant

@@ -15,6 +15,8 @@ type Rig struct {
 	Beat time.Duration
 	// Now gives every time that is stored, or compared with a stored one. Timers stay real.
 	Now func() time.Time
+	// Made, if set, is given the engine.
+	Made func(*Engine)
 }
 
 // Point is a boundary at which a process may die.
@@ -45,6 +47,8 @@ type Sighting struct {
 	Status      Status
 	Redelivered bool
 	Won         bool
+
+	job *job
 }
 
 type rigKey struct{}
@@ -66,7 +70,7 @@ func rigOf(ctx context.Context) Rig {
 func (e *Engine) probe(at Point, jobs ...*job) {
 	if e.rig.Probe != nil {
 		e.rig.Probe(at, column(jobs, func(j *job) Sighting {
-			return Sighting{ID: j.id, Key: j.key, Status: j.try.status, Redelivered: j.redelivered, Won: j.won}
+			return Sighting{ID: j.id, Key: j.key, Status: j.try.status, Redelivered: j.redelivered, Won: j.won, job: j}
 		}))
 	}
 }

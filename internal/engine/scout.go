@@ -87,6 +87,7 @@ func (ps peeks) stmts(from Instant, found func(peek, Instant)) []Stmt {
 		column(ps, func(p peek) int64 { return p.owner }),
 		column(ps, func(p peek) int64 { return p.priority }),
 		column(ps, func(p peek) Instant { return p.until }),
+		column(ps, func(p peek) int64 { return shelf(p.typ) }),
 	}, Scan: func(r Row) error {
 		var p peek
 		var oldest Instant

@@ -7,7 +7,7 @@ const (
 	// A worker holds few jobs that it cannot start, so that other processes can, and a bounded number
 	// that wait for their commit.
 	claimAhead   = 16
-	commitAhead  = 1024
+	commitAhead  = 2048
 	maxHeldBytes = 32 << 20
 	// noticeDelay is how long a due job is left for its notification to bring.
 	noticeDelay = 3 * time.Second

@@ -14,6 +14,7 @@ CREATE TABLE {ns}.jobs (
     id          uuid        PRIMARY KEY,
     created_at  timestamptz NOT NULL,
     finished_at timestamptz,
+    shelf       bigint      NOT NULL, -- a hash of tenant, type and status
     attempts    integer     NOT NULL,
     duplicates  integer     NOT NULL DEFAULT 0,
     status      text        COLLATE "C" NOT NULL,
@@ -27,11 +28,12 @@ CREATE TABLE {ns}.jobs (
     cause       text,
     result      bytea
 );
-CREATE INDEX jobs_listed ON {ns}.jobs (tenant, type, status, created_at);
+CREATE INDEX jobs_listed ON {ns}.jobs (shelf, created_at);
 
 CREATE TABLE {ns}.due (
     id          uuid        PRIMARY KEY,
     owner       bigint      NOT NULL,
+    shelf       bigint      NOT NULL, -- a hash of type
     claim       bigint      NOT NULL DEFAULT 0,
     run_at      timestamptz NOT NULL,
     announce_at timestamptz,
@@ -45,7 +47,7 @@ CREATE TABLE {ns}.due (
     size        integer     NOT NULL,
     type        text        COLLATE "C" NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
-CREATE INDEX due_owned ON {ns}.due (owner, type, priority, run_at);
+CREATE INDEX due_owned ON {ns}.due (owner, shelf, priority, run_at);
 CREATE INDEX due_lined ON {ns}.due (line, place) WHERE line IS NOT NULL;
 CREATE INDEX due_unannounced ON {ns}.due (announce_at) WHERE announce_at IS NOT NULL;
 
@@ -144,3 +146,19 @@ RETURNS text LANGUAGE sql AS $$
             coalesce($5, ''), coalesce(nullif($6, ''), gen_random_uuid()::text), $7)
     RETURNING outbox.message_id
 $$;
+
+-- JSON has no implicit cast to text. A bare literal or parameter still goes to the functions above.
+DO $do$ DECLARE kind text; BEGIN
+    FOREACH kind IN ARRAY ARRAY['json', 'jsonb'] LOOP
+        EXECUTE format($f$
+            CREATE FUNCTION {ns}.submit(type text, key text, payload %1$s, tenant text DEFAULT '')
+            RETURNS void LANGUAGE sql AS $$ SELECT {ns}.submit($1, $2, $3::text, $4) $$;
+
+            CREATE FUNCTION {ns}.publish(
+                exchange text, routing_key text, body %1$s,
+                headers text DEFAULT NULL, content_type text DEFAULT NULL, message_id text DEFAULT NULL,
+                drop_unroutable boolean DEFAULT false)
+            RETURNS text LANGUAGE sql AS $$ SELECT {ns}.publish($1, $2, $3::text, $4, $5, $6, $7) $$
+        $f$, kind);
+    END LOOP;
+END $do$;

@@ -10,6 +10,7 @@ CREATE TABLE {ns}_jobs (
     id          BLOB    NOT NULL UNIQUE,
     created_at  INTEGER NOT NULL,
     finished_at INTEGER,
+    shelf       INTEGER NOT NULL, -- a hash of tenant, type and status
     attempts    INTEGER NOT NULL,
     duplicates  INTEGER NOT NULL DEFAULT 0,
     status      TEXT    NOT NULL,
@@ -23,11 +24,12 @@ CREATE TABLE {ns}_jobs (
     payload     BLOB,
     original    BLOB
 );
-CREATE INDEX {ns}_jobs_listed ON {ns}_jobs (tenant, type, status, created_at);
+CREATE INDEX {ns}_jobs_listed ON {ns}_jobs (shelf, created_at);
 
 CREATE TABLE {ns}_due (
     id          BLOB    NOT NULL UNIQUE,
     owner       INTEGER NOT NULL,
+    shelf       INTEGER NOT NULL, -- a hash of type
     claim       INTEGER NOT NULL DEFAULT 0,
     run_at      INTEGER NOT NULL,
     announce_at INTEGER,
@@ -41,7 +43,7 @@ CREATE TABLE {ns}_due (
     size        INTEGER NOT NULL,
     type        TEXT    NOT NULL
 );
-CREATE INDEX {ns}_due_owned ON {ns}_due (owner, type, priority, run_at);
+CREATE INDEX {ns}_due_owned ON {ns}_due (owner, shelf, priority, run_at);
 CREATE INDEX {ns}_due_lined ON {ns}_due (line, place) WHERE line IS NOT NULL;
 CREATE INDEX {ns}_due_unannounced ON {ns}_due (announce_at) WHERE announce_at IS NOT NULL;
 
