@@ -6,7 +6,7 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -n
 # Runs a command in every module, and fails at the end if any run failed.
 in_each_module = status=0; for module in $(MODULES); do (cd "$$module" && $(1)) || status=1; done; exit $$status
 
-.PHONY: bench soak test test-short lint vet linter browser
+.PHONY: bench fuzz soak test test-short lint vet linter browser
 
 # SQLite is C translated to Go, where pointer checks cost much and concern none of our code.
 RACE := -race -gcflags=modernc.org/...=-d=checkptr=0
@@ -47,3 +47,10 @@ RESULTS ?= soak-results
 soak:
 	go build -o bin/onceward ./cmd/onceward
 	go run ./internal/cmd/soak -binary bin/onceward -duration $(DURATION) -out "$(RESULTS)"
+
+# Each fuzz target in turn. `make test` runs only their seeds.
+FUZZTIME ?= 40s
+fuzz:
+	go run ./internal/cmd/withservers sh -ec 'for package in $(sort $(dir $(shell grep -rl "^func Fuzz" --include="*_test.go" .))); do \
+		for target in $$(go test -list "^Fuzz" $$package | grep "^Fuzz"); do \
+			go test -run "^$$" -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; done; done'

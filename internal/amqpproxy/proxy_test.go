@@ -122,6 +122,17 @@ func TestSettlingAcrossChannelsAndConnections(t *testing.T) {
 	r.awaitReady(2)
 }
 
+func TestAcknowledgingUpToAnUnknownTagSettlesNothing(t *testing.T) {
+	r := newRig(t, Pass, "a", "b")
+	ch := r.channel(r.dial(r.proxy.URL(), 0))
+	_, b := r.get(ch, false), r.get(ch, false)
+	r.ok(b.Ack(false))
+	r.ok(b.Ack(true))
+	r.awaitReady(1) // the broker has closed the channel, and taken "a" back
+	r.expect(Acknowledged, "b")
+	r.expect(Abandoned, "a")
+}
+
 func TestAutoAckSubscription(t *testing.T) {
 	r := newRig(t, Pass, "a")
 	ch := r.channel(r.dial(r.proxy.URL(), 0))

@@ -1,8 +1,7 @@
 package amqpproxy
 
 import (
-	"maps"
-	"slices"
+	"container/list"
 	"sync"
 )
 
@@ -23,8 +22,9 @@ type channel struct {
 	requested []source          // basic.consume that awaits its answer, which may name the consumer
 	consumers map[string]source // cancelled ones too, since deliveries may be on their way
 	polled    source
-	arriving  *arrival // a delivery whose content header is yet to come
-	unsettled map[uint64]Delivery
+	arriving  *arrival  // a delivery whose content header is yet to come
+	unsettled list.List // of *arrival, oldest first
+	byTag     map[uint64]*list.Element
 }
 
 type arrival struct {
@@ -36,7 +36,7 @@ func newTracker() *tracker { return &tracker{channels: map[uint16]*channel{}} }
 
 func (t *tracker) channel(id uint16) *channel {
 	if t.channels[id] == nil {
-		t.channels[id] = &channel{consumers: map[string]source{}, unsettled: map[uint64]Delivery{}}
+		t.channels[id] = &channel{consumers: map[string]source{}, byTag: map[uint64]*list.Element{}}
 	}
 	return t.channels[id]
 }
@@ -151,7 +151,7 @@ func (c *channel) deliver(messageID string) []Event {
 	c.arriving, a.MessageID = nil, messageID
 	events := []Event{{Kind: Delivered, Deliveries: []Delivery{a.Delivery}}}
 	if !a.AutoAck {
-		c.unsettled[a.tag] = a.Delivery
+		c.byTag[a.tag] = c.unsettled.PushBack(a)
 	}
 	if c.closed {
 		events = append(events, c.settle(Abandoned, 0, true)...)
@@ -159,21 +159,25 @@ func (c *channel) deliver(messageID string) []Event {
 	return events
 }
 
-// settle removes one delivery, or with multiple all up to tag, where zero means all.
+// settle removes one delivery, or with multiple all up to tag, where zero means all. A tag that is
+// not open settles none: the broker closes the channel instead.
 func (c *channel) settle(kind Kind, tag uint64, multiple bool) []Event {
-	tags := []uint64{tag}
-	if multiple {
-		tags = slices.Sorted(maps.Keys(c.unsettled))
+	last := c.byTag[tag]
+	if multiple && tag == 0 {
+		last = c.unsettled.Back()
 	}
-	var settled []Delivery
-	for _, t := range tags {
-		if d, open := c.unsettled[t]; open && (t <= tag || tag == 0) {
-			settled = append(settled, d)
-			delete(c.unsettled, t)
-		}
-	}
-	if settled == nil {
+	if last == nil {
 		return nil
 	}
-	return []Event{{Kind: kind, Deliveries: settled}}
+	var settled []Delivery
+	for multiple && c.unsettled.Front() != last {
+		settled = append(settled, c.remove(c.unsettled.Front()))
+	}
+	return []Event{{Kind: kind, Deliveries: append(settled, c.remove(last))}}
+}
+
+func (c *channel) remove(e *list.Element) Delivery {
+	a := c.unsettled.Remove(e).(*arrival)
+	delete(c.byTag, a.tag)
+	return a.Delivery
 }

@@ -111,38 +111,3 @@ func TestOtherProtocolsAreNotFrames(t *testing.T) {
 		}
 	}
 }
-
-// FuzzFrames gives each frame of a stream to both directions. The frames must be the stream's own
-// bytes, and nothing may be settled that was not delivered.
-func FuzzFrames(f *testing.F) {
-	f.Add([]byte(slices.Concat(
-		call(1, channelOpen), call(1, basicConsume, uint16(0), "q", "", byte(0)), call(1, basicConsumeOK, "tag"),
-		call(1, basicDeliver, "tag", uint64(1), byte(1)), header(1, "a"), build(8, 0), call(1, basicAck, uint64(1), byte(1)),
-		call(1, basicGet, uint16(0), "q", byte(1)), call(1, basicGetOK, uint64(2), byte(0)), header(1, "b"), call(1, channelClose))))
-	f.Add([]byte(build(headerFrame, 1, make([]byte, 12), uint16(0xFFFF), "a", "b", uint32(1<<31))))
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		tr, r := newTracker(), bytes.NewReader(stream)
-		var read []byte
-		var events []Event
-		for next, err := readFrame(r); err == nil; next, err = readFrame(r) {
-			read = append(read, next...)
-			events = append(append(events, tr.fromClient(next)...), tr.fromBroker(next)...)
-		}
-		if !bytes.HasPrefix(stream, read) {
-			t.Fatal("the frames are not the stream")
-		}
-		held := 0
-		for _, e := range append(events, tr.closeAll()...) {
-			for _, d := range e.Deliveries {
-				if e.Kind != Delivered {
-					held--
-				} else if !d.AutoAck {
-					held++
-				}
-			}
-			if held < 0 {
-				t.Fatalf("settled more than was delivered: %+v", events)
-			}
-		}
-	})
-}

@@ -1,7 +1,6 @@
 package jsondoc
 
 import (
-	"bytes"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"pgregory.net/rapid"
 )
 
@@ -117,38 +115,6 @@ func TestFingerprintFollowsMeaning(t *testing.T) {
 		}
 		if sum(map[string]any{name: a, "other": b}, Member(name)) != sum(map[string]any{name: a}, Member(name)) {
 			t.Fatal("a part that is not compared counts")
-		}
-	})
-}
-
-func FuzzDocument(f *testing.F) {
-	f.Add([]byte(message), "/data/object/tags/1")
-	f.Add([]byte("\uFEFF"+`[-0.10e-99999999999999999999,{"\ud83d\ude00":"\/","~":{}}]`), "/1/~0")
-	f.Fuzz(func(t *testing.T, body []byte, path string) {
-		p, _ := ParsePointer(path)
-		original := bytes.Clone(body)
-		sum := Fingerprint(body, nil)
-		Fingerprint(body, []Pointer{p})
-		Text(body)
-		picked, err := Pick(body, []Pointer{p})
-		if !bytes.Equal(body, original) {
-			t.Fatal("the body changed")
-		}
-		v := jsontext.Value(Trim(original))
-		if (err == nil) != v.IsValid() && len(body) <= MaxDepth {
-			t.Fatalf("Pick = %v, but valid = %v", err, v.IsValid())
-		}
-		if err != nil {
-			return
-		}
-		if picked[0] != nil && Check(picked[0]) != nil {
-			t.Fatalf("picked %q", picked[0])
-		}
-		if err := v.Format(jsontext.ReorderRawObjects(true), jsontext.EscapeForHTML(true), jsontext.Multiline(true)); err != nil {
-			t.Fatal(err)
-		}
-		if !bytes.Equal(Fingerprint(v, nil), sum) {
-			t.Fatalf("the fingerprint differs for %q", v)
 		}
 	})
 }

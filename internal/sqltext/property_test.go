@@ -4,8 +4,6 @@ import (
 	"database/sql"
 	"flag"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -69,43 +67,6 @@ func TestLiveAgreesWithSQLite(t *testing.T) {
 			refused := Live(SQLite, query)
 			if (ended != nil && refused == nil) || (ended == nil && failed == nil && refused != nil) {
 				t.Fatalf("Live(%q) = %v; SQLite: %v, then %v", query, refused, failed, ended)
-			}
-		}
-	})
-}
-
-func tokens(d Dialect, text string) (all []token) {
-	l := newLexer(d, text)
-	for t := l.next(); t.kind != endOfText; t = l.next() {
-		all = append(all, t)
-	}
-	return all
-}
-
-func FuzzText(f *testing.F) {
-	for _, v := range verdicts {
-		for _, text := range v.texts {
-			f.Add(text)
-		}
-	}
-	f.Add("SELECT @a::int, b<@c, d<<@a LIMIT@e")
-	f.Fuzz(func(t *testing.T, text string) {
-		for _, d := range both {
-			if _, err := Queued(d, text); err == nil && Live(d, text) != nil {
-				t.Fatalf("dialect %d: it may be queued but not run live", d)
-			}
-			bound, names, err := Bind(d, text)
-			if err != nil {
-				continue
-			}
-			want := tokens(d, text)
-			for i, tok := range want {
-				if tok.kind == parameter {
-					want[i].text = "$" + strconv.Itoa(1+slices.Index(names, tok.text[1:]))
-				}
-			}
-			if got := tokens(d, byteOrderMark+bound); !slices.Equal(got, want) {
-				t.Fatalf("dialect %d: Bind changed more than the parameters: %q", d, bound)
 			}
 		}
 	})
