@@ -24,7 +24,7 @@ type product struct {
 	variable  string // names the one directory to look in
 	cacheName string
 	debianBin string // a glob
-	conda     string
+	conda     string // empty if conda-forge has no package
 	debian    string
 	dropsRoot bool
 	// version fails for a directory that does not hold a usable server.
@@ -72,8 +72,12 @@ func (p product) find(ctx context.Context) (installation, error) {
 	case os.Getenv(p.variable) != "":
 		return installation{}, fmt.Errorf("%s is %q, which holds no usable %s", p.variable, os.Getenv(p.variable), p.program)
 	}
-	return installation{}, fmt.Errorf("%s is %w: install Debian's %s or conda-forge's %s, or set %s to the directory of %s",
-		p.title, ErrNotInstalled, p.debian, p.conda, p.variable, p.program)
+	packages := "Debian's " + p.debian
+	if p.conda != "" {
+		packages += " or conda-forge's " + p.conda
+	}
+	return installation{}, fmt.Errorf("%s is %w: install %s, or set %s to the directory of %s",
+		p.title, ErrNotInstalled, packages, p.variable, p.program)
 }
 
 func (p product) searchPath() []string {
@@ -97,7 +101,7 @@ func (p product) searchPath() []string {
 func (p product) environment(dir string) []string {
 	path := []string{dir}
 	var env []string
-	if root, _, _ := strings.Cut(dir, "/usr/lib/"); root != dir && root != "" {
+	if root := dir[:max(strings.LastIndex(dir, "/usr/"), 0)]; root != "" {
 		// Debian's packages, unpacked away from the paths that they were built for.
 		libraries, _ := filepath.Glob(root + "/usr/lib/*-linux-*")
 		env = append(env, "LD_LIBRARY_PATH="+strings.Join(libraries, ":"))
@@ -107,6 +111,16 @@ func (p product) environment(dir string) []string {
 }
 
 var versionPattern = regexp.MustCompile(`\d+(\.\d+)*`)
+
+// askVersion is a product's version, for a program that takes --version.
+func askVersion(program string) func(context.Context, installation) (string, error) {
+	return func(ctx context.Context, i installation) (string, error) {
+		cmd := exec.CommandContext(ctx, i.program(program), "--version")
+		cmd.Env = i.env
+		out, err := cmd.Output()
+		return versionPattern.FindString(string(out)), err
+	}
+}
 
 func newer(a, b string) bool { return slices.Compare(versionNumbers(a), versionNumbers(b)) > 0 }
 

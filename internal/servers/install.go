@@ -19,6 +19,9 @@ func Install(ctx context.Context) error {
 	return errors.Join(postgresProduct.install(ctx), rabbitProduct.install(ctx))
 }
 
+// InstallPgBouncer is Install for PgBouncer, which comes only from Debian's packages.
+func InstallPgBouncer(ctx context.Context) error { return pgBouncerProduct.install(ctx) }
+
 func (p product) install(ctx context.Context) error {
 	_, missing := p.find(ctx)
 	if !errors.Is(missing, ErrNotInstalled) {
@@ -29,7 +32,7 @@ func (p product) install(ctx context.Context) error {
 		return errors.Join(missing, err)
 	}
 	switch usable := p.usableFrom(dir); {
-	case usable && onPath("micromamba"):
+	case usable && p.conda != "" && onPath("micromamba"):
 		err = runInstaller(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", dir,
 			"--override-channels", "-c", "conda-forge", p.conda)
 	case usable && onPath("apt-get"):

@@ -21,12 +21,7 @@ import (
 var postgresProduct = product{
 	title: "PostgreSQL", program: "postgres", variable: "ONCEWARD_POSTGRES_BIN", cacheName: "postgresql",
 	debianBin: "/usr/lib/postgresql/*/bin", debian: "postgresql", conda: "postgresql", dropsRoot: true,
-	version: func(ctx context.Context, i installation) (string, error) {
-		cmd := exec.CommandContext(ctx, i.program("postgres"), "--version")
-		cmd.Env = i.env
-		out, err := cmd.Output()
-		return versionPattern.FindString(string(out)), err
-	},
+	version: askVersion("postgres"),
 }
 
 var postgresConfig = []string{
@@ -117,7 +112,7 @@ func (p *Postgres) initialize(ctx context.Context) error {
 	}
 	config, transport := slices.Concat([]string{string(defaults)}, postgresConfig), "host"
 	if p.options.TLS {
-		if err := p.box.writeCertificates(p.Certificates()); err != nil {
+		if err := p.box.writeCertificates(p.certificates()); err != nil {
 			return err
 		}
 		config, transport = append(config, "ssl = on"), "hostssl"
@@ -129,13 +124,11 @@ func (p *Postgres) initialize(ctx context.Context) error {
 	)
 }
 
-func lines(groups ...[]string) string { return strings.Join(slices.Concat(groups...), "\n") + "\n" }
-
 // URL connects to the database "postgres" as a superuser. It holds the password.
 func (p *Postgres) URL() string {
 	query := url.Values{"sslmode": {"disable"}}
 	if p.options.TLS {
-		query = url.Values{"sslmode": {"verify-full"}, "sslrootcert": {p.Certificates().CA}}
+		query = url.Values{"sslmode": {"verify-full"}, "sslrootcert": {p.certificates().CA}}
 	}
 	u := url.URL{
 		Scheme: "postgres", User: url.UserPassword(username, p.password),
@@ -152,8 +145,7 @@ func (p *Postgres) DataDir() string { return p.box.Path("data") }
 
 func (p *Postgres) dataFile(name string) string { return p.box.Path("data", name) }
 
-// Certificates names the files made for a server with TLS.
-func (p *Postgres) Certificates() Certificates { return certificatesIn(p.DataDir()) }
+func (p *Postgres) certificates() Certificates { return certificatesIn(p.DataDir()) }
 
 // Command prepares a client program of the server's own version, such as pg_dump or psql. Give it a
 // URL among args.

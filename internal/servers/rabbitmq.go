@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -36,9 +35,7 @@ const erlangFlags = "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd fal
 
 // RabbitMQOptions configures a broker. The zero value has one listener, without TLS.
 type RabbitMQOptions struct {
-	// TLS adds a listener for TLSURL.
-	TLS bool
-	// MutualTLS adds that listener and makes it demand the client certificate.
+	// MutualTLS adds a listener for TLSURL, which demands the client certificate.
 	MutualTLS bool
 	// Config holds further lines for rabbitmq.conf.
 	Config []string
@@ -108,16 +105,9 @@ func startErlangHost(ctx context.Context) (*erlangHost, error) {
 	if err != nil {
 		return nil, err
 	}
-	listening := func(context.Context) error {
-		conn, err := net.Dial("tcp", address(port))
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
 	if err = box.Write(box.Path(".erlang.cookie"), rand.Text()); err == nil {
 		// env looks epmd up on the installation's PATH, not on ours.
-		_, err = box.serve(ctx, listening, nil, "/usr/bin/env", "epmd")
+		_, err = box.serve(ctx, listening(port), nil, "/usr/bin/env", "epmd")
 	}
 	if err != nil {
 		return nil, errors.Join(err, box.Close())
@@ -127,7 +117,7 @@ func startErlangHost(ctx context.Context) (*erlangHost, error) {
 
 func (r *RabbitMQ) configure(options RabbitMQOptions, cluster []*RabbitMQ) (err error) {
 	ports := []*int{&r.port, &r.distPort}
-	if options.TLS || options.MutualTLS {
+	if options.MutualTLS {
 		ports = append(ports, &r.tlsPort)
 	}
 	for _, port := range ports {
@@ -141,7 +131,7 @@ func (r *RabbitMQ) configure(options RabbitMQOptions, cluster []*RabbitMQ) (err 
 		"default_pass = " + r.password,
 	}
 	if r.tlsPort != 0 {
-		config = append(config, r.tlsConfig(options.MutualTLS)...)
+		config = append(config, r.tlsConfig()...)
 	}
 	if err := os.Mkdir(r.file(""), 0o700); err != nil {
 		return err
@@ -149,18 +139,15 @@ func (r *RabbitMQ) configure(options RabbitMQOptions, cluster []*RabbitMQ) (err 
 	return r.box.Write(r.file("rabbitmq.conf"), lines(config, clusterConfig(cluster), options.Config))
 }
 
-func (r *RabbitMQ) tlsConfig(mutual bool) []string {
-	certs, verify := r.Certificates(), "verify_none"
-	if mutual {
-		verify = "verify_peer"
-	}
+func (r *RabbitMQ) tlsConfig() []string {
+	certs := r.Certificates()
 	return []string{
 		"listeners.ssl.default = " + address(r.tlsPort),
 		"ssl_options.cacertfile = " + certs.CA,
 		"ssl_options.certfile = " + certs.serverCert,
 		"ssl_options.keyfile = " + certs.serverKey,
-		"ssl_options.verify = " + verify,
-		"ssl_options.fail_if_no_peer_cert = " + strconv.FormatBool(mutual),
+		"ssl_options.verify = verify_peer",
+		"ssl_options.fail_if_no_peer_cert = true",
 	}
 }
 
@@ -192,13 +179,8 @@ func (r *RabbitMQ) url(scheme string, port int) string {
 // URL connects to the default virtual host as an administrator, without TLS. It holds the password.
 func (r *RabbitMQ) URL() string { return r.url("amqp", r.port) }
 
-// TLSURL is like URL for the TLS listener, or empty if there is none. See Certificates.
-func (r *RabbitMQ) TLSURL() string {
-	if r.tlsPort == 0 {
-		return ""
-	}
-	return r.url("amqps", r.tlsPort)
-}
+// TLSURL is like URL for the listener that MutualTLS adds. See Certificates.
+func (r *RabbitMQ) TLSURL() string { return r.url("amqps", r.tlsPort) }
 
 // Certificates names the files for clients of TLSURL.
 func (r *RabbitMQ) Certificates() Certificates { return certificatesIn(r.box.Path()) }
@@ -215,14 +197,12 @@ func (r *RabbitMQ) Start(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *RabbitMQ) ready(context.Context) error {
+func (r *RabbitMQ) ready(ctx context.Context) error {
 	const patience = 5 * time.Second
 	if r.tlsPort != 0 {
-		conn, err := net.Dial("tcp", address(r.tlsPort))
-		if err != nil {
+		if err := listening(r.tlsPort)(ctx); err != nil {
 			return err
 		}
-		_ = conn.Close()
 	}
 	conn, err := amqp.DialConfig(r.URL(), amqp.Config{Dial: amqp.DefaultDial(patience)})
 	if err != nil {

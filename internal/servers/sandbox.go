@@ -1,6 +1,6 @@
-// Package servers runs private, throwaway PostgreSQL and RabbitMQ servers on loopback ports, for
-// tests, the crash lab and benchmarks. A server and its files end with Close, or with the process
-// that started it, however that process dies. Servers run on Linux and macOS.
+// Package servers runs private, throwaway PostgreSQL, PgBouncer and RabbitMQ servers on loopback
+// ports, for tests, the crash lab and benchmarks. A server and its files end with Close, or with the
+// process that started it, however that process dies. Servers run on Linux and macOS.
 //
 // Kill, Start, Wipe and Close of one server must not be called concurrently with each other.
 package servers
@@ -13,7 +13,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -107,6 +109,20 @@ func FreeAddress() (string, error) {
 }
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
+
+// listening is a check that a port accepts connections.
+func listening(port int) func(context.Context) error {
+	return func(context.Context) error {
+		conn, err := net.Dial("tcp", address(port))
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+}
+
+// lines is the text of a config file.
+func lines(groups ...[]string) string { return strings.Join(slices.Concat(groups...), "\n") + "\n" }
 
 // poll calls check until it succeeds, ctx ends or startTimeout passes.
 func poll(ctx context.Context, check func(context.Context) error) error {

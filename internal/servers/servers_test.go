@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -95,6 +96,20 @@ func TestPostgresFailsOverWithTLS(t *testing.T) {
 	check(t, primary.Close())
 	check(t, standby.Promote(t.Context()))
 	wantQuery(t, standby.URL(), "UPDATE kept SET name = name || ' and after' RETURNING name", "before and after")
+}
+
+func TestPgBouncerSharesOneBackendBetweenClients(t *testing.T) {
+	t.Parallel()
+	server := testenv.OwnPostgres(t)
+	role := must(url.Parse(server.URL())).User
+	pooler := testenv.PgBouncer(t, server, role)
+	pooled := pooler.URL(role, "postgres") + "&default_query_exec_mode=exec"
+	var backend string
+	check(t, connect(t, pooled).QueryRow(t.Context(), "SELECT pg_backend_pid()::text").Scan(&backend))
+	wantQuery(t, pooled, "SELECT pg_backend_pid()::text", backend)
+	if _, err := pgx.Connect(t.Context(), pooler.URL(url.UserPassword(role.Username(), "wrong"), "postgres")); err == nil {
+		t.Error("a wrong password was accepted")
+	}
 }
 
 func TestFailedStartSaysWhyAndLeavesNothing(t *testing.T) {

@@ -1,5 +1,5 @@
-// Package testenv gives tests real PostgreSQL and RabbitMQ servers. A test that asks for one is
-// skipped unless it runs under `make test` or internal/cmd/withservers.
+// Package testenv gives tests real PostgreSQL, PgBouncer and RabbitMQ servers. A test that asks for
+// one is skipped unless it runs under `make test` or internal/cmd/withservers.
 package testenv
 
 import (
@@ -100,6 +100,12 @@ func OwnRabbitMQ(t testing.TB) *servers.RabbitMQ {
 func OwnRabbitMQWith(t testing.TB, options servers.RabbitMQOptions) *servers.RabbitMQ {
 	t.Helper()
 	return own(t, AMQPVariable, servers.StartRabbitMQ, options)
+}
+
+// PgBouncer starts a pooler in front of a server, for these roles. It is closed when the test ends.
+func PgBouncer(t testing.TB, server *servers.Postgres, roles ...*url.Userinfo) *servers.PgBouncer {
+	t.Helper()
+	return own(t, PostgresVariable, server.StartPgBouncer, roles)
 }
 
 func own[O any, S io.Closer](t testing.TB, variable string, start func(context.Context, O) (S, error), options O) S {

@@ -1,5 +1,5 @@
 // Withservers runs a command with a private PostgreSQL server and RabbitMQ broker, installing them
-// if they are missing, and exits with the command's exit code.
+// and PgBouncer if they are missing, and exits with the command's exit code.
 //
 //	go run ./internal/cmd/withservers go test ./...
 //
@@ -42,6 +42,9 @@ func run(program string, args []string) (code int, err error) {
 	}
 	if err := servers.Install(ctx); err != nil {
 		return 1, err
+	}
+	if err := servers.InstallPgBouncer(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "withservers: the tests that need PgBouncer will fail:", err)
 	}
 
 	var (
