@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/internal/cli"
+	"github.com/onceward/onceward/internal/config"
 )
 
 func init() { commands = append(commands, migrateCommand) }
@@ -21,15 +22,10 @@ the output of --sql to someone who may, and start serve with --no-migrate.`,
 		Args: cobra.NoArgs,
 	})
 	printOnly := o.Flags().Bool("sql", false, "print the SQL as one transaction, and change nothing")
-	o.RunE = onTerminal(func(ctx context.Context, t *cli.Terminal, _ []string) error {
-		cfg, err := o.load()
-		if err != nil {
-			return err
-		}
+	return o.withConfig(func(ctx context.Context, t *cli.Terminal, cfg *config.Config, _ []string) error {
 		if *printOnly {
 			return t.PrintMigration(ctx, cfg)
 		}
 		return t.Migrate(ctx, cfg)
 	})
-	return o.Command
 }

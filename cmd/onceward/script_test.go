@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/onceward/onceward/internal/service/servetest"
@@ -46,8 +47,12 @@ func runScripts(t *testing.T, dirs []string, database func(testing.TB) string) {
 		testscript.Run(t, testscript.Params{
 			Dir: "testdata/" + dir,
 			Setup: func(env *testscript.Env) error {
-				env.Values["test"] = env.T()
-				env.Setenv("ONCEWARD_DATABASE", database(env.T().(testing.TB)))
+				env.Values["test"], env.Values["broker"] = env.T(), new(servetest.Broker)
+				t := env.T().(testing.TB)
+				db := servetest.Database(database(t))
+				if env.Setenv("ONCEWARD_DATABASE", string(db)); db.Postgres() {
+					env.Setenv("PATH", db.Programs(t)+":"+env.Getenv("PATH"))
+				}
 				env.Setenv("ONCEWARD_LISTEN", "127.0.0.1:0")
 				env.Setenv("GORACE", "atexit_sleep_ms=0")
 				env.Setenv("JOBS", strconv.Itoa(storyJobs))
@@ -55,9 +60,24 @@ func runScripts(t *testing.T, dirs []string, database func(testing.TB) string) {
 			},
 			Cmds: map[string]func(*testscript.TestScript, bool, []string){
 				"exits": scriptExits, "await": scriptAwait, "capture": scriptCapture, "rows": scriptRows, "credits": scriptCredits,
+				"database": scriptDatabase, "queue": scriptQueue, "tidy": scriptTidy, "send": scriptSend, "post": scriptPost,
 			},
 		})
 	}
+}
+
+func testOf(ts *testscript.TestScript) testing.TB { return ts.Value("test").(testing.TB) }
+
+func brokerOf(ts *testscript.TestScript) *servetest.Broker {
+	return ts.Value("broker").(*servetest.Broker)
+}
+
+func databaseOf(ts *testscript.TestScript) servetest.Database {
+	db := servetest.Database(ts.Getenv("ONCEWARD_DATABASE"))
+	if db.Postgres() {
+		return db
+	}
+	return servetest.Database(ts.MkAbs(string(db)))
 }
 
 // exits CODE ARGS... runs onceward and checks its exit code.
@@ -96,11 +116,7 @@ func scriptCapture(ts *testscript.TestScript, _ bool, args []string) {
 
 // rows QUERY [WANT] checks the values of a query of one column.
 func scriptRows(ts *testscript.TestScript, _ bool, args []string) {
-	db := servetest.Database(ts.Getenv("ONCEWARD_DATABASE"))
-	if !db.Postgres() {
-		db = servetest.Database(ts.MkAbs(string(db)))
-	}
-	if got := db.Rows(ts.Value("test").(testing.TB), args[0]); got != cmp.Or(args[1:]...) {
+	if got := databaseOf(ts).Rows(testOf(ts), args[0]); got != cmp.Or(args[1:]...) {
 		ts.Fatalf("the rows are %q", got)
 	}
 }
@@ -114,4 +130,39 @@ func scriptCredits(ts *testscript.TestScript, _ bool, args []string) {
 		fmt.Fprintf(&lines, `{"id":"pay-%d","account":%d,"amount":1}`+"\n", i, 1+i%10)
 	}
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), lines.Bytes(), 0o600))
+}
+
+// database VARIABLE makes another PostgreSQL database.
+func scriptDatabase(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Setenv(args[0], testenv.Postgres(testOf(ts)))
+}
+
+// queue VARIABLE gives onceward a broker, and declares a queue there.
+func scriptQueue(ts *testscript.TestScript, _ bool, args []string) {
+	*brokerOf(ts) = *servetest.Dial(testOf(ts))
+	ts.Setenv("ONCEWARD_BROKER", brokerOf(ts).URL)
+	ts.Setenv(args[0], brokerOf(ts).Queue())
+}
+
+// tidy TYPE... deletes those types' notification queues when the script ends.
+func scriptTidy(ts *testscript.TestScript, _ bool, args []string) {
+	brokerOf(ts).Tidy(databaseOf(ts), args...)
+}
+
+// send QUEUE KEY publishes an empty object, with the key as its message id.
+func scriptSend(ts *testscript.TestScript, _ bool, args []string) {
+	brokerOf(ts).Send("", args[0], amqp.Publishing{MessageId: args[1], Body: []byte("{}")})
+}
+
+// post TYPE KEY STATUS submits an empty object to the server whose output goes to serve.out.
+func scriptPost(ts *testscript.TestScript, _ bool, args []string) {
+	var url []byte
+	testenv.Eventually(testOf(ts), "the server's address", func() bool {
+		printed, _ := os.ReadFile(ts.MkAbs("serve.out"))
+		url = regexp.MustCompile(`http://[\d.:]+`).Find(printed)
+		return url != nil
+	})
+	if a := (servetest.Client{T: testOf(ts), URL: string(url)}).Submit(args[0], args[1], "{}"); strconv.Itoa(a.Code) != args[2] {
+		ts.Fatalf("the answer is %d %s", a.Code, a.Body)
+	}
 }

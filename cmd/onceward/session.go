@@ -64,6 +64,18 @@ func onTerminal(run func(context.Context, *cli.Terminal, []string) error) func(*
 	}
 }
 
+// withConfig sets the command's work, which opens the database itself.
+func (o *operator) withConfig(work func(context.Context, *cli.Terminal, *config.Config, []string) error) *cobra.Command {
+	o.RunE = onTerminal(func(ctx context.Context, t *cli.Terminal, args []string) error {
+		cfg, err := o.load()
+		if err != nil {
+			return err
+		}
+		return work(ctx, t, cfg, args)
+	})
+	return o.Command
+}
+
 // does sets the command's work, which gets the database as it is.
 func (o *operator) does(work func(context.Context, *cli.Session, []string) error) *cobra.Command {
 	o.RunE = onTerminal(func(ctx context.Context, t *cli.Terminal, args []string) error {
@@ -123,7 +135,7 @@ func (o *operator) completeType(cmd *cobra.Command, args []string, _ string) ([]
 		defer s.Close()
 		types, _ = s.Types(ctx)
 	} else if s != nil {
-		types = cli.ConfiguredTypes(s.Config)
+		types = s.Config.Types()
 	}
 	return slices.DeleteFunc(types, func(typ string) bool { return cli.Clean(typ) != typ }), cobra.ShellCompDirectiveNoFileComp
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"sync/atomic"
 
@@ -95,13 +96,25 @@ func (l *loader) parse(text []byte) (job onceward.Submission, err error) {
 	return job, nil
 }
 
+var (
+	arrayOfObjects = regexp.MustCompile(`^\[\s*(\{|$)`)
+	errArray       = errors.New(`the file is a JSON array, and not JSON Lines: "jq -c '.[]'" converts it`)
+)
+
 func (l *loader) read(ctx context.Context, r io.Reader) {
 	defer close(l.entries)
+	first := true
 	for line, err := range readLines(r, l.limit) {
 		if l.unread = err; err != nil {
 			return
 		}
 		job, invalid := l.parse(line.text)
+		// Of an array with an element on each line, the last alone would be stored.
+		if first && invalid != nil && arrayOfObjects.Match(line.text) {
+			l.unread = errArray
+			return
+		}
+		first = false
 		if l.unread = l.room.Acquire(ctx, int64(len(job.Payload))); l.unread != nil {
 			return
 		}

@@ -78,6 +78,8 @@ func (r *loadReport) finish(stopped error) error {
 		r.Say("%s new, %s repeated, %s conflicting, %s invalid.", number(fresh), number(repeated), number(conflicting), number(invalid))
 	}
 	switch {
+	case errors.Is(stopped, errArray):
+		return stopped
 	case stopped != nil:
 		return fmt.Errorf("stopped after line %d, and it is safe to submit the whole file again: %w", r.lastLine, stopped)
 	case conflicting+invalid > 0:

@@ -144,6 +144,10 @@ func (s *Session) printAdvice(st status, causes []onceward.ErrorGroup) {
 				advice = append(advice, "To hold its jobs until that is fixed: "+s.suggest("pause", t.Type))
 			}
 		}
+		// With no handlers at all, the config is not that of the program which runs the jobs.
+		if t.Pending > 0 && t.Type != "" && s.Config.Handlers != nil && s.Config.Handler(t.Type) == nil {
+			advice = append(advice, fmt.Sprintf("%s has no handler in this config. Unless another program has one, its jobs wait for ever.", name))
+		}
 		if t.Paused {
 			advice = append(advice, fmt.Sprintf("%s is paused. To go on: %s", name, s.suggest("resume", t.Type)))
 		}

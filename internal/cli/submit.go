@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/onceward/onceward"
@@ -15,8 +14,8 @@ import (
 
 // admit readies the App for a type's submissions. Only the config says how to check and compare them.
 func (s *Session) admit(typ string) error {
-	if known := ConfiguredTypes(s.Config); !slices.Contains(known, typ) {
-		return fmt.Errorf("%w %q: the config has handlers for %q", onceward.ErrUnknownType, typ, known)
+	if s.Config.Handler(typ) == nil {
+		return fmt.Errorf("%w %q: the config has handlers for %q", onceward.ErrUnknownType, typ, s.Config.Types())
 	}
 	return s.Admit(s.Config, typ)
 }

@@ -82,7 +82,7 @@ type Consent struct{ Yes, DryRun bool }
 // confirm asks a question, and returns nil only for a yes.
 func (t *Terminal) confirm(ctx context.Context, question string) error {
 	if !isTerminal(t.In) {
-		return fmt.Errorf("%s There is no terminal to ask at, so nothing was changed: add --yes, or --dry-run", question)
+		return fmt.Errorf("%s There is no terminal to ask at, so nothing was changed: add --yes", question)
 	}
 	if err := t.Out.Flush(); err != nil {
 		return err

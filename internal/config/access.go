@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,9 +110,9 @@ func readPEM(v value) []byte {
 	if strings.Contains(path, "-----BEGIN") {
 		v.fail("must be the path of a file, not its content")
 	}
-	content, err := os.ReadFile(path)
+	content, err := ReadText(path)
 	if err != nil {
 		v.fail("%w", err)
 	}
-	return trimMark(content)
+	return content
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -29,6 +30,8 @@ const (
 
 // Config is the binary's settings. A zero number or duration stands for the library's default.
 type Config struct {
+	// Name is the file's absolute path, by which the database tells this program from others.
+	Name          string
 	Database      Database
 	Namespace     string
 	Brokers       []string
@@ -46,6 +49,24 @@ type Config struct {
 	Handlers []Handler
 	// Excused are the mistakes that Flags.Offline let pass, in the order of the file.
 	Excused []error
+}
+
+// Types lists the names of the handlers.
+func (c *Config) Types() (names []string) {
+	for _, h := range c.Handlers {
+		names = append(names, h.Name)
+	}
+	return names
+}
+
+// Handler returns the handler of a job type, by its name or its former one, or nil.
+func (c *Config) Handler(typ string) *Handler {
+	for i, h := range c.Handlers {
+		if typ != "" && (typ == h.Name || typ == h.Formerly) {
+			return &c.Handlers[i]
+		}
+	}
+	return nil
 }
 
 // Database says where the jobs are kept.
@@ -72,7 +93,7 @@ func Load(flags Flags) (*Config, error) {
 	flags.Broker = cmp.Or(flags.Broker, os.Getenv("ONCEWARD_BROKER"))
 	flags.Listen = cmp.Or(flags.Listen, os.Getenv("ONCEWARD_LISTEN"))
 	file := cmp.Or(flags.File, DefaultFile)
-	text, err := os.ReadFile(file)
+	text, err := ReadText(file)
 	if flags.File == "" && errors.Is(err, fs.ErrNotExist) {
 		if flags.Database == "" {
 			return nil, fmt.Errorf("there is no %s here: name a config file with --config", DefaultFile)
@@ -84,7 +105,12 @@ func Load(flags Flags) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return read(top, flags)
+	cfg, err := read(top, flags)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Name, err = filepath.Abs(file)
+	return cfg, err
 }
 
 func read(top *table, flags Flags) (*Config, error) {
@@ -127,7 +153,7 @@ func read(top *table, flags Flags) (*Config, error) {
 }
 
 var (
-	neededOffline = regexp.MustCompile(`^(database|namespace|max_payload|handlers(\.([\w-]+|".*")\.(schema|compare(\[\d+\])?|keep_\w+))?)$`)
+	neededOffline = regexp.MustCompile(`^(database|namespace|max_payload|handlers(\.([\w-]+|".*")\.(formerly|unrelated|schema|compare(\[\d+\])?|keep_\w+))?)$`)
 	logLevels     = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
 )
 

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
 	"github.com/onceward/onceward/internal/config"
@@ -92,15 +94,18 @@ func TestEveryKeyIsRead(t *testing.T) {
 	expect(t, "SELECT '${PASSWORD}' <nil> 0 34", h.SQL[0].Run.Value, h.SQL[0].Rows, *h.SQL[1].Rows, h.SQL[1].Run.At.Line)
 }
 
-func TestAByteOrderMarkAndCRLFChangeNothing(t *testing.T) {
+func TestHowTheFileIsSavedChangesNothing(t *testing.T) {
 	t.Setenv("PASSWORD", "p")
-	var configs []*config.Config
-	for _, text := range []string{everything, "\uFEFF" + strings.ReplaceAll(everything, "\n", "\r\n")} {
-		t.Chdir(filepath.Dir(servetest.File(t, text)))
-		configs = append(configs, load(t, config.Flags{}))
-	}
-	if !reflect.DeepEqual(configs[0], configs[1]) {
-		t.Errorf("%+v\n%+v", configs[0], configs[1])
+	file := servetest.File(t, everything)
+	clean, windows := load(t, config.Flags{File: file}), strings.ReplaceAll(everything, "\n", "\r\n")
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
+	for _, text := range []string{"\uFEFF" + windows, wide} {
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := load(t, config.Flags{File: file}); !reflect.DeepEqual(got, clean) {
+			t.Errorf("%+v\n%+v", got, clean)
+		}
 	}
 }
 
@@ -134,6 +139,9 @@ func TestAMistakeNamesItsLineAndKeyAndNoSecret(t *testing.T) {
 	const h = "[handlers.a]\nsql.run = 'SELECT 1'\n"
 	for _, c := range []struct{ text, want string }{
 		{"\ndatabse = 'x'", "line 2: databse: unknown key; the keys here are"},
+		{"# é\nlisten =\u00a0'x'", "line 2, column 9: U+00A0 cannot stand here"},
+		{"broker = “hush”", "line 1, column 10: U+201C '“' cannot stand here"},
+		{h + "formerly = 'b'\nunrelated = true", "line 4: handlers.a.unrelated: a handler has formerly or unrelated"},
 		{"Listen = 'x'", "line 1: Listen: unknown key"},
 		{"broker = 'amqp://u:hush@h/\nlisten = 1", "line 1, column"},
 		{"listen = 'a'\nlisten = 'b'", "line 2, column"},
@@ -258,7 +266,7 @@ webhook = { url = "http://h/", secret = "${NOT_SET}" }
 	if len(cfg.Excused) != 3 || cfg.Brokers != nil || slices.ContainsFunc(cfg.Excused, func(err error) bool { return !errors.Is(err, config.ErrUnset) }) {
 		t.Errorf("excused %v, with the brokers %v", cfg.Excused, cfg.Brokers)
 	}
-	for _, key := range []string{"schema", "compare", "keep_keys", "stray"} {
+	for _, key := range []string{"formerly", "unrelated", "schema", "compare", "keep_keys", "stray"} {
 		_, err := config.Load(config.Flags{File: servetest.File(t, text+key+" = [1]"), Database: "a.db", Offline: true})
 		servetest.Contains(t, fmt.Sprint(err), "line 7: ", key)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -47,12 +48,16 @@ type mistake struct {
 
 // parse returns the top table of a file.
 func parse(file string, text []byte) (*table, error) {
-	text = bytes.ReplaceAll(trimMark(text), []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	top := map[string]any{}
 	if err := toml.Unmarshal(text, &top); err != nil {
 		// The library's longer form quotes the lines nearby, which may hold a password.
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, column := syntax.Position()
+			if char := charAt(text, line, column); char >= utf8.RuneSelf && char != utf8.RuneError {
+				// The library would name its first byte, as if that were a letter.
+				err = fmt.Errorf("%#U cannot stand here: type a plain space, quote or letter in its place", char)
+			}
 			return nil, fmt.Errorf("%s, line %d, column %d: %w", file, line, column, err)
 		}
 		return nil, fmt.Errorf("%s: %w", file, err)
@@ -62,7 +67,15 @@ func parse(file string, text []byte) (*table, error) {
 	return value{doc: d, Place: Place{File: file, Line: 1}, raw: top}.table(), nil
 }
 
-func trimMark(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF")) }
+// charAt counts from 1, and columns in bytes.
+func charAt(text []byte, line, column int) rune {
+	lines := bytes.SplitN(text, []byte("\n"), line+1)
+	if line > len(lines) || column > len(lines[line-1]) {
+		return 0
+	}
+	char, _ := utf8.DecodeRune(lines[line-1][column-1:])
+	return char
+}
 
 // finish reports every mistake, and every key that nothing has read, in the order of the file.
 func (d *document) finish() []mistake {

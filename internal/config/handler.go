@@ -3,8 +3,6 @@ package config
 import (
 	"cmp"
 	"maps"
-	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,6 +17,9 @@ import (
 type Handler struct {
 	At   Place
 	Name string
+	// Formerly and Unrelated say whether a name that the database has not seen is an old type's.
+	Formerly  string
+	Unrelated bool
 
 	Schema                     Located[string]
 	MaxAttempts, Concurrency   int
@@ -55,20 +56,6 @@ type Statement struct {
 	Rows *int
 }
 
-// Webhook is an HTTP receiver of payloads.
-type Webhook struct {
-	URL         *url.URL
-	Secret      Located[string]
-	Headers     map[string]string
-	MaxResponse int
-}
-
-const (
-	defaultResponse = 64 << 10
-	// A response of control characters grows sixfold as JSON, and a result may have 1 MiB.
-	largestResponse = 128 << 10
-)
-
 func readHandlers(v value) []Handler {
 	followers := map[string]value{}
 	byName := entries(v, func(name string, v value) Handler {
@@ -97,6 +84,8 @@ func readHandler(name string, t *table) Handler {
 	schema, webhook := t.get("schema"), t.get("webhook")
 	h := Handler{
 		At: t.Place, Name: name,
+		Formerly:    t.get("formerly").filled(),
+		Unrelated:   t.get("unrelated").boolean(),
 		Schema:      Located[string]{schema.Place, schema.path()},
 		MaxAttempts: t.get("max_attempts").integer(1),
 		Concurrency: t.get("concurrency").integer(1),
@@ -120,6 +109,8 @@ func readHandler(name string, t *table) Handler {
 	}
 	h.Rate, h.RatePer = readRate(t.get("rate"))
 	switch {
+	case h.Formerly != "" && h.Unrelated:
+		t.get("unrelated").fail("a handler has formerly or unrelated, not both")
 	case h.SQL != nil && h.Webhook != nil:
 		webhook.fail("a handler has sql or a webhook, not both")
 	case h.SQL == nil && h.Webhook == nil && h.Publish == nil:
@@ -200,41 +191,4 @@ func readEvent(v value) onceward.Event {
 		t.get("routing_key").fail("must name a queue, since the event has no exchange")
 	}
 	return event
-}
-
-func readWebhook(v value) *Webhook {
-	if !v.given() {
-		return nil
-	}
-	t := v.table()
-	address, secret := t.get("url").required(), t.get("secret")
-	// The parser's error is left out, since it quotes the URL.
-	target, err := url.Parse(address.text())
-	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" {
-		address.fail("must be an http:// or https:// URL")
-	}
-	return &Webhook{
-		URL:         target,
-		Secret:      Located[string]{secret.Place, secret.filled()},
-		Headers:     entries(t.get("headers"), readHTTPHeader),
-		MaxResponse: cmp.Or(t.get("max_response").size(largestResponse), defaultResponse),
-	}
-}
-
-var (
-	headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-	ownHeaders = []string{"Idempotency-Key", "Webhook-Id", "Webhook-Timestamp", "Webhook-Signature", "Host", "Content-Length", "Transfer-Encoding"}
-)
-
-func readHTTPHeader(name string, v value) string {
-	text := v.scalar()
-	switch {
-	case !headerName.MatchString(name):
-		v.fail("cannot be the name of an HTTP header")
-	case slices.Contains(ownHeaders, http.CanonicalHeaderKey(name)):
-		v.fail("Onceward sets this header itself")
-	case strings.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }):
-		v.fail("must not hold a line break or another control character")
-	}
-	return text
 }

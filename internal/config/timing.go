@@ -73,7 +73,7 @@ func readRate(v value) (runs int, per time.Duration) {
 	as[string](v, want)
 	if match := rateForm.FindStringSubmatch(v.text()); match != nil {
 		runs, _ = strconv.Atoi(match[1])
-		per = parseDuration(cmp.Or(match[2], "1") + match[3])
+		per, _ = ParseDuration(cmp.Or(match[2], "1") + match[3])
 	}
 	if runs == 0 || per == 0 {
 		v.fail("must be %s", want)

@@ -131,8 +131,8 @@ func (v value) duration() time.Duration {
 	}
 	const want = `a duration above zero, such as "500ms", "30s", "5m", "24h" or "30d"`
 	as[string](v, want)
-	d := parseDuration(v.text())
-	if d == 0 {
+	d, _ := ParseDuration(v.text())
+	if d <= 0 {
 		v.fail("must be %s", want)
 	}
 	return d
@@ -140,14 +140,13 @@ func (v value) duration() time.Duration {
 
 var leadingDays = regexp.MustCompile(`^\d+(\.\d+)?d`)
 
-// parseDuration also takes days, of 24 hours. It gives zero for anything but a positive duration.
-func parseDuration(text string) time.Duration {
+// ParseDuration is time.ParseDuration that also takes days, of 24 hours.
+func ParseDuration(text string) (time.Duration, error) {
 	// Repeating the count as hours leaves fractions and overflow to the parser.
 	text = leadingDays.ReplaceAllStringFunc(text, func(days string) string {
 		return strings.Repeat(strings.TrimSuffix(days, "d")+"h", 24)
 	})
-	d, _ := time.ParseDuration(text)
-	return max(d, 0)
+	return time.ParseDuration(text)
 }
 
 func (v value) size(limit uint64) int {

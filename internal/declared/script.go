@@ -42,6 +42,14 @@ type parameter struct {
 	pointer int
 }
 
+// Bind numbers a statement's @name parameters, and refuses one that a job may not queue.
+func Bind(dialect sqltext.Dialect, run string) (sql string, names []string, err error) {
+	if sql, names, err = sqltext.Bind(dialect, run); err == nil {
+		_, err = sqltext.Queued(dialect, sql)
+	}
+	return sql, names, err
+}
+
 func compileScript(h config.Handler, dialect sqltext.Dialect) (*script, error) {
 	s := &script{binder: binder{dialect}}
 	var errs []error
@@ -51,10 +59,7 @@ func compileScript(h config.Handler, dialect sqltext.Dialect) (*script, error) {
 		}
 	}
 	for _, declared := range h.SQL {
-		sql, names, err := sqltext.Bind(dialect, declared.Run.Value)
-		if err == nil {
-			_, err = sqltext.Queued(dialect, sql)
-		}
+		sql, names, err := Bind(dialect, declared.Run.Value)
 		if err != nil {
 			errs = append(errs, declared.Run.At.Errorf("%w", err))
 		}

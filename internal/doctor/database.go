@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/onceward/onceward/internal/declared"
 	"github.com/onceward/onceward/internal/service"
 	"github.com/onceward/onceward/internal/sqltext"
 )
@@ -74,10 +75,7 @@ func (e *exam) statements(ctx context.Context, db inspector, migrated bool) {
 	for _, h := range e.cfg.Handlers {
 		sound := 0
 		for _, st := range h.SQL {
-			sql, _, err := sqltext.Bind(e.cfg.Database.Dialect, st.Run.Value)
-			if err == nil {
-				_, err = sqltext.Queued(e.cfg.Database.Dialect, sql)
-			}
+			sql, _, err := declared.Bind(e.cfg.Database.Dialect, st.Run.Value)
 			if err != nil {
 				continue // the config's check has reported it, and SQLite obeys some PRAGMAs as it prepares them
 			}

@@ -42,7 +42,9 @@ type Finding struct {
 const patience = 30 * time.Second
 
 type exam struct {
-	cfg      *config.Config
+	cfg *config.Config
+	// handlers is nil unless they are valid.
+	handlers declared.Handlers
 	findings []Finding
 }
 
@@ -63,6 +65,9 @@ func (e *exam) config(ctx context.Context) {
 	handlers, err := declared.Compile(e.compilable())
 	if err == nil {
 		err = e.register(ctx, handlers)
+	}
+	if err == nil {
+		e.handlers = handlers
 	}
 	if e.findings = OfConfig(errors.Join(errors.Join(e.cfg.Excused...), err)); e.findings == nil {
 		e.add(OK, "config", "", "The settings and the handlers are valid.")

@@ -43,7 +43,8 @@ const readSettings = `SELECT current_setting('fsync'), current_setting('full_pag
 
 func (p postgresServer) durability(ctx context.Context, e *exam) (bool, error) {
 	var s serverSettings
-	err := p.conn.QueryRow(ctx, readSettings).Scan(&s.fsync, &s.fullPageWrites, &s.synchronousCommit,
+	// Unprepared, so that a pooler's trouble with that is left to the store, whose error has the remedy.
+	err := p.conn.QueryRow(ctx, readSettings, pgx.QueryExecModeExec).Scan(&s.fsync, &s.fullPageWrites, &s.synchronousCommit,
 		&s.standbyNames, &s.readOnly, &s.standbys, &s.asynchronous, &s.hidden)
 	if err == nil {
 		s.judge(e)

@@ -3,14 +3,11 @@ package doctor
 import (
 	"context"
 	"database/sql"
-	"net/url"
-	"path/filepath"
 	"strings"
-
-	_ "modernc.org/sqlite" // a store would switch the file to WAL as it opened it
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/service"
+	"github.com/onceward/onceward/internal/sqlitefile"
 )
 
 type sqliteFile struct{ db *sql.DB }
@@ -19,13 +16,11 @@ func inspectSQLite(_ context.Context, database config.Database) (inspector, erro
 	if err := service.Exists(database); err != nil {
 		return nil, err
 	}
-	path, err := filepath.Abs(database.Source)
-	if err != nil {
+	if err := sqlitefile.CheckLog(database.Source); err != nil {
 		return nil, err
 	}
-	file := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: "mode=rw&_pragma=query_only(1)&_pragma=busy_timeout(15000)&_pragma=foreign_keys(1)"}
-	db, err := sql.Open("sqlite", file.String())
+	// A store would switch the file to WAL as it opened it.
+	db, err := sqlitefile.Open(database.Source, "mode=rw&_pragma=query_only(1)&_pragma=busy_timeout(15000)&_pragma=foreign_keys(1)")
 	return sqliteFile{db}, err
 }
 

@@ -2,11 +2,9 @@ package doctor
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/service"
 )
 
@@ -20,6 +18,10 @@ func (e *exam) stored(ctx context.Context) error {
 		return err
 	}
 	defer s.Close()
+	// Valid handlers can still be refused here: only this database knows which types it has had.
+	for _, f := range OfConfig(e.handlers.Register(s.App)) {
+		e.add(f.Level, "names", f.Remedy, "%s", f.Message)
+	}
 	stats, err := s.App.Stats(ctx, onceward.AllTenants)
 	if err != nil {
 		return err
@@ -39,12 +41,15 @@ func (e *exam) stored(ctx context.Context) error {
 func (e *exam) types(types []onceward.TypeStats) {
 	before := len(e.findings)
 	for _, t := range types {
-		handled := slices.ContainsFunc(e.cfg.Handlers, func(h config.Handler) bool { return h.Name == t.Type })
-		if open := t.Pending + t.Retrying + t.Failed; open > 0 && !handled && t.Type != "" {
+		switch open := t.Pending + t.Retrying + t.Failed; {
+		case open == 0:
+		case t.Type == "":
+			e.add(Warning, "jobs", `"onceward jobs errors" has the causes.`, "Messages that reached no handler are kept as failed jobs: %d.", open)
+		case e.cfg.Handler(t.Type) == nil:
 			e.add(Warning, "jobs", `Unless another program handles the type, add its handler, or end the jobs with "onceward jobs cancel --type".`,
 				"%q has no handler in this config, and has unfinished jobs: %d.", t.Type, open)
-		} else if t.Retrying+t.Failed > 0 {
-			e.add(Warning, "jobs", `"onceward jobs errors" has the causes.`, "The type %q has failing jobs: %d.", t.Type, t.Retrying+t.Failed)
+		case open > t.Pending:
+			e.add(Warning, "jobs", `"onceward jobs errors" has the causes.`, "The type %q has failing jobs: %d.", t.Type, open-t.Pending)
 		}
 		if t.Paused {
 			e.add(Warning, "jobs", `When its jobs should run again, use "onceward resume".`, "%q is paused.", t.Type)

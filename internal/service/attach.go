@@ -72,29 +72,32 @@ func Connect(ctx context.Context, db config.Database) (*pgx.Conn, error) {
 }
 
 func openBare(ctx context.Context, cfg *config.Config, settings onceward.Config) (*Service, error) {
-	store, err := OpenStore(cfg.Database, cfg.Namespace)
-	if err != nil {
+	s := &Service{}
+	settings.Logger = slog.New(slog.DiscardHandler)
+	if err := s.connect(ctx, cfg, settings); err != nil {
+		s.Close()
 		return nil, err
 	}
-	settings.MaxPayload, settings.Logger = cfg.MaxPayload, slog.New(slog.DiscardHandler)
-	app, err := onceward.New(ctx, store, settings)
-	if err != nil {
-		store.Close()
-		return nil, fmt.Errorf("opening the database: %w", err)
-	}
-	return &Service{App: app, Store: store}, nil
+	return s, nil
 }
 
 // Admit lets an attached App check and compare the payloads of a type as serve would. It leaves out
 // what the handler does, so the App must not be run. It ignores a type that the config lacks.
 func (s *Service) Admit(cfg *config.Config, typ string) error {
-	only := config.Config{Database: cfg.Database}
-	for _, h := range cfg.Handlers {
-		if h.Name == typ {
-			only.Handlers = []config.Handler{{At: h.At, Name: h.Name, Schema: h.Schema, Compare: h.Compare}}
-		}
+	wanted := cfg.Handler(typ)
+	if wanted == nil {
+		return nil
 	}
-	handlers, err := declared.Compile(&only)
+	// The others are named too, or a new type would seem to have taken their place.
+	outline := config.Config{Database: cfg.Database}
+	for _, h := range cfg.Handlers {
+		bare := config.Handler{At: h.At, Name: h.Name, Formerly: h.Formerly, Unrelated: h.Unrelated}
+		if h.Name == wanted.Name {
+			bare.Schema, bare.Compare = h.Schema, h.Compare
+		}
+		outline.Handlers = append(outline.Handlers, bare)
+	}
+	handlers, err := declared.Compile(&outline)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func (s Server) routes(ctx context.Context, app *onceward.App, meters *metrics.M
 		mux.Handle("/", httpapi.Health(app.Ping))
 		return mux
 	}
-	api := httpapi.New(app, httpapi.Config{Guard: guard, Types: s.typeNames(), Logger: s.Log})
+	api := httpapi.New(app, httpapi.Config{Guard: guard, Types: s.Config.Types(), Logger: s.Log})
 	context.AfterFunc(ctx, api.Drain)
 	for _, path := range []string{"/healthz", "/readyz", "/openapi.json"} {
 		mux.Handle(path, api)
@@ -30,13 +30,6 @@ func (s Server) routes(ctx context.Context, app *onceward.App, meters *metrics.M
 	}
 	mux.Handle("/", dashboard.New(app, dashboard.Config{Guard: guard, Types: s.typeInfo(), Logger: s.Log}))
 	return mux
-}
-
-func (s Server) typeNames() (names []string) {
-	for _, h := range s.Config.Handlers {
-		names = append(names, h.Name)
-	}
-	return names
 }
 
 func (s Server) typeInfo() map[string]dashboard.TypeInfo {

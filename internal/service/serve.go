@@ -13,18 +13,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/httpapi"
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/metrics"
 	"github.com/onceward/onceward/tracing"
 )
 
-const (
-	// drainWait outlasts a request's wait for the database.
-	drainWait = 10 * time.Second
-	// startWait is how long a request waits for a process that has just begun to listen.
-	startWait = 5 * time.Second
-)
+// drainWait outlasts a request's wait for the database.
+const drainWait = 10 * time.Second
 
 // Server is one process of "onceward serve".
 type Server struct {
@@ -47,7 +42,7 @@ func (s Server) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	meters := metrics.New(s.typeNames()...)
+	meters := metrics.New(s.Config.Types()...)
 	settings := onceward.Config{Logger: s.Log, OnCommit: meters.OnCommit}
 	if s.Traces != nil {
 		settings.Tracer = tracing.New(s.Traces)
@@ -145,52 +140,4 @@ func (s Server) serveHTTP(ctx context.Context, listener net.Listener, handler ht
 		_ = server.Close() // its only error is the listener's, which is closed
 	}
 	return nil
-}
-
-// door stands in for the routes until the database is open.
-type door struct {
-	closing <-chan struct{}
-	opened  chan struct{}
-	routes  http.Handler
-	health  http.Handler
-}
-
-func newDoor(ctx context.Context) *door {
-	return &door{
-		closing: ctx.Done(), opened: make(chan struct{}),
-		health: httpapi.Health(func(context.Context) error { return onceward.ErrUnavailable }),
-	}
-}
-
-func (d *door) open(routes http.Handler) {
-	d.routes = routes
-	close(d.opened)
-}
-
-func (d *door) isOpen() bool {
-	select {
-	case <-d.opened:
-		return true
-	default:
-		return false
-	}
-}
-
-func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	probe := r.URL.Path == "/healthz" || r.URL.Path == "/readyz"
-	if !probe && !d.isOpen() {
-		select {
-		case <-d.opened:
-		case <-d.closing:
-		case <-time.After(startWait):
-		}
-	}
-	switch {
-	case d.isOpen():
-		d.routes.ServeHTTP(w, r)
-	case probe:
-		d.health.ServeHTTP(w, r)
-	default:
-		httpapi.Error(w, onceward.ErrUnavailable)
-	}
 }

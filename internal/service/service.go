@@ -37,24 +37,32 @@ func openWith(ctx context.Context, cfg *config.Config, settings onceward.Config)
 	if s.Handlers, err = declared.Compile(cfg); err != nil {
 		return nil, err
 	}
-	settings.MaxPayload, settings.ShutdownGrace = cfg.MaxPayload, cfg.ShutdownGrace
-	settings.Setup, settings.NoMigrate = cfg.Setup, cfg.NoMigrate
+	settings.Setup, settings.NoMigrate, settings.ShutdownGrace = cfg.Setup, cfg.NoMigrate, cfg.ShutdownGrace
 	if len(cfg.Brokers) > 0 {
 		if s.Broker, err = rabbitmq.New(rabbitmq.Config{URLs: cfg.Brokers, TLS: cfg.BrokerTLS, Logger: settings.Logger}); err != nil {
 			return nil, err
 		}
 		settings.Broker = s.Broker
 	}
-	if s.Store, err = OpenStore(cfg.Database, cfg.Namespace); err != nil {
+	if err = s.connect(ctx, cfg, settings); err != nil {
 		return nil, err
-	}
-	if s.App, err = onceward.New(ctx, s.Store, settings); err != nil {
-		return nil, fmt.Errorf("opening the database: %w", err)
 	}
 	if err = s.Handlers.Register(s.App); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// connect opens the store and the App. After a failure, s must still be closed.
+func (s *Service) connect(ctx context.Context, cfg *config.Config, settings onceward.Config) (err error) {
+	if s.Store, err = OpenStore(cfg.Database, cfg.Namespace); err != nil {
+		return err
+	}
+	settings.Name, settings.MaxPayload = cfg.Name, cfg.MaxPayload
+	if s.App, err = onceward.New(ctx, s.Store, settings); err != nil {
+		return fmt.Errorf("opening the database: %w", err)
+	}
+	return nil
 }
 
 // Close releases the connections. Call it after App.Run has returned.

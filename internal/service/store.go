@@ -91,10 +91,13 @@ func poolConfig(source string) (*pgxpool.Config, error) {
 // Passing reports whether a failure of Open may clear by itself. The engine rides out a refused
 // login as it does an outage, but at the start that is far more likely a mistake in the config.
 func Passing(err error) bool {
+	server, answered := errors.AsType[*pgconn.PgError](err)
 	if _, connecting := errors.AsType[*pgconn.ConnectError](err); !connecting {
-		return errors.Is(err, onceward.ErrUnavailable)
+		// A pooler that keeps no prepared statements will not begin to.
+		unprepared := answered && (server.Code == "26000" || server.Code == "42P05")
+		return errors.Is(err, onceward.ErrUnavailable) && !unprepared
 	}
-	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
+	if answered {
 		// The classes for connection trouble, a lack of resources, and a server that is starting or stopping.
 		return slices.ContainsFunc([]string{"08", "53", "57"}, func(class string) bool { return strings.HasPrefix(server.Code, class) })
 	}

@@ -37,6 +37,14 @@ func (b *Broker) Queue() string {
 	return name
 }
 
+// Subscribe is Queue for one that is bound to an exchange.
+func (b *Broker) Subscribe(exchange, routingKey string) string {
+	b.t.Helper()
+	name := b.Queue()
+	check(b.t, b.channel.QueueBind(name, routingKey, exchange, false, nil))
+	return name
+}
+
 func (b *Broker) deleteLater(queue string) {
 	b.t.Cleanup(func() { _, _ = b.channel.QueueDelete(queue, false, false, false) })
 }
@@ -47,16 +55,22 @@ func (b *Broker) Start(o Options, types ...string) *Server {
 	b.t.Helper()
 	o.Broker = b.URL
 	s := Start(b.t, o)
+	b.Tidy(o.Database, types...)
+	b.t.Cleanup(func() { _ = s.Stop() }) // first, or it would declare them again
+	return s
+}
+
+// Tidy deletes the notification queues of a database's job types when the test ends.
+func (b *Broker) Tidy(db Database, types ...string) {
+	b.t.Helper()
 	meta := "onceward_meta"
-	if o.Database.Postgres() {
+	if db.Postgres() {
 		meta = "onceward.meta"
 	}
-	installation := o.Database.Rows(b.t, "SELECT installation FROM "+meta)
+	installation := db.Rows(b.t, "SELECT installation FROM "+meta)
 	for _, typ := range types {
 		b.deleteLater("onceward." + installation + "." + typ)
 	}
-	b.t.Cleanup(func() { _ = s.Stop() }) // first, or it would declare them again
-	return s
 }
 
 // Send publishes a message.

@@ -64,6 +64,12 @@ func (d Database) Rows(t testing.TB, query string) string {
 	return strings.Join(values, " ")
 }
 
+// Programs is the folder of a PostgreSQL server's own psql and pg_dump, which match its version.
+func (d Database) Programs(t testing.TB) string {
+	t.Helper()
+	return d.Rows(t, "SELECT setting FROM pg_config WHERE name = 'BINDIR'")
+}
+
 // Expect fails the test unless Rows gives want.
 func (d Database) Expect(t testing.TB, query, want string) {
 	t.Helper()

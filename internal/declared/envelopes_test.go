@@ -1,4 +1,4 @@
-package producers_test
+package declared_test
 
 import (
 	"fmt"
@@ -11,35 +11,29 @@ import (
 	"github.com/onceward/onceward/internal/service/servetest"
 )
 
-// example is the example's config, with queues of the test's own.
-type example struct {
+// envelopes is the config in testdata, with queues of the test's own.
+type envelopes struct {
 	*servetest.Broker
 	db     servetest.Database
 	queues map[string]string
 }
 
-func newExample(t *testing.T, db servetest.Database) example {
+func newEnvelopes(t *testing.T, db servetest.Database) envelopes {
 	b := servetest.Dial(t)
-	return example{b, db, map[string]string{"billing": b.Queue(), "orders": b.Queue(), "readings": b.Queue()}}
+	return envelopes{b, db, map[string]string{"orders": b.Queue(), "readings": b.Queue()}}
 }
 
-func (e example) start(edit func(*config.Handler)) *servetest.Server {
-	return e.Start(servetest.Options{File: "onceward.toml", Database: e.db, Edit: func(cfg *config.Config) {
+func (e envelopes) start(edit func(*config.Handler)) *servetest.Server {
+	return e.Start(servetest.Options{File: "testdata/envelopes.toml", Database: e.db, Edit: func(cfg *config.Config) {
 		for i := range cfg.Handlers {
 			source := &cfg.Handlers[i].Consume[0].Value
 			source.Queue = e.queues[source.Queue]
 			edit(&cfg.Handlers[i])
 		}
-	}}, "payment", "refund", "order", "reading")
+	}}, "order", "reading")
 }
 
-func (e example) sendEvent(typ, source, time string, amount int) {
-	e.Send("", e.queues["billing"], amqp.Publishing{ContentType: "application/cloudevents+json", Body: fmt.Appendf(nil,
-		`{"specversion":"1.0","id":"1","source":%q,"type":"com.example.payment.%s","time":%q,"data":{"customer":"c1","amount":%d}}`,
-		source, typ, time, amount)})
-}
-
-func (e example) sendOrder(sent string) {
+func (e envelopes) sendOrder(sent string) {
 	e.Send("", e.queues["orders"], amqp.Publishing{ContentType: "application/vnd.masstransit+json", Body: fmt.Appendf(nil,
 		`{"messageId":"m1","messageType":["urn:message:Shop:OrderSubmitted"],"sentTime":%q,"host":{"processId":7},
 		  "message":{"orderId":"o1","total":19.99,"lines":[{"sku":"a"}]}}`, sent)})
@@ -49,23 +43,18 @@ func repeated(j servetest.Job) bool { return j.Status == "completed" && j.Duplic
 
 func TestEachProducersRepeatHasOneEffect(t *testing.T) {
 	servetest.EachDatabase(t, func(t *testing.T, db servetest.Database) {
-		e := newExample(t, db)
+		e := newEnvelopes(t, db)
 		s := e.start(func(*config.Handler) {})
 		for _, time := range []string{"2030-01-01T00:00:00Z", "2030-01-01T00:00:09Z"} {
-			e.sendEvent("succeeded", "shop", time, 500)
-			e.sendEvent("refunded", "desk", time, 120)
 			e.sendOrder(time)
 			e.Send("", e.queues["readings"], amqp.Publishing{
 				Headers: amqp.Table{"device": "d1", "sequence": int64(41)}, Body: []byte{0x08, 0x96, 0x00, 0xff},
 			})
 		}
-		e.sendEvent("disputed", "bank", "2030-01-02T00:00:00Z", 1)
 
-		for _, typ := range []string{"payment", "refund", "order", "reading"} {
+		for _, typ := range []string{"order", "reading"} {
 			s.Await("type="+typ, repeated)
 		}
-		servetest.Contains(t, s.Await("status=failed", nil).Error, "no handler matches")
-		db.Expect(t, "SELECT op || '=' || amount FROM payments ORDER BY op", "desk:1=-120 shop:1=500")
 		db.Expect(t, "SELECT id || total || lines FROM orders", `o119.99[{"sku":"a"}]`)
 		db.Expect(t, "SELECT op FROM readings", "d1:41")
 		db.Expect(t, "SELECT frame FROM readings", "\x08\x96\x00\xff")
@@ -74,7 +63,7 @@ func TestEachProducersRepeatHasOneEffect(t *testing.T) {
 
 func TestEditingCompareNeverDoublesAnEffect(t *testing.T) {
 	servetest.EachDatabase(t, func(t *testing.T, db servetest.Database) {
-		e := newExample(t, db)
+		e := newEnvelopes(t, db)
 		s := e.start(func(*config.Handler) {})
 		e.sendOrder("first")
 		original := s.Await("type=order&status=completed", nil)

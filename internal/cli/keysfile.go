@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// maxRecord bounds a CSV record, which a quote that is never closed would stretch to the file's end.
+const maxRecord = 16 << 20
+
+const exportAdvice = "use --sql, or export CSV with a header (psql --csv) and name its --column"
+
+var (
+	errNotOneKey = errors.New("it has a separator or an escape, so it may not be one key")
+	errRounded   = errors.New("it looks like a number that a spreadsheet has rounded")
+
+	roundedNumber = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)
+)
+
+// record is a CSV record that is not blank.
+type record struct {
+	line   int
+	fields []string
+}
+
+// readRecords ends at a misplaced quote, after which nobody can tell where a record begins.
+func readRecords(r io.Reader) iter.Seq2[record, error] {
+	return func(yield func(record, error) bool) {
+		limited := &io.LimitedReader{R: asText(r)}
+		in := csv.NewReader(limited)
+		in.FieldsPerRecord = -1
+		for {
+			limited.N = maxRecord
+			fields, err := in.Read()
+			switch {
+			case limited.N == 0:
+				err = fmt.Errorf("a record is over %d MiB, or a quote is not closed", maxRecord>>20)
+			case errors.Is(err, io.EOF):
+				return
+			}
+			if err != nil {
+				yield(record{}, err)
+				return
+			}
+			fields[0] = strings.TrimPrefix(fields[0], "\ufeff") // files that were joined have a mark inside
+			line, _ := in.FieldPos(0)
+			if strings.TrimSpace(strings.Join(fields, "")) != "" && !yield(record{line, fields}, nil) {
+				return
+			}
+		}
+	}
+}
+
+// readFile yields a file's keys. It guesses nothing, because a key that is misread or taken for a
+// header leaves its message free to be applied again.
+func (in Import) readFile(r io.Reader) iter.Seq2[foundKey, error] {
+	return func(yield func(foundKey, error) bool) {
+		var pick func(record) foundKey
+		for rec, err := range readRecords(r) {
+			if err == nil && pick == nil {
+				if pick, err = in.layout(rec); err == nil && in.Column != "" {
+					continue
+				}
+			}
+			if err != nil {
+				yield(foundKey{}, err)
+				return
+			}
+			if !yield(pick(rec), nil) {
+				return
+			}
+		}
+	}
+}
+
+// layout learns from the first record how to take the key from each.
+func (in Import) layout(first record) (func(record) foundKey, error) {
+	if in.Column == "" {
+		if key := soleKey(first); key.invalid != nil {
+			return nil, fmt.Errorf("line %d is %.80q, and %w: %s", key.number, key.text, key.invalid, exportAdvice)
+		}
+		return soleKey, nil
+	}
+	column := slices.Index(first.fields, in.Column)
+	if column < 0 || slices.Contains(first.fields[column+1:], in.Column) {
+		return nil, fmt.Errorf("the header must have one column %q, with commas between columns, and has %.80q",
+			in.Column, first.fields[:min(len(first.fields), 20)])
+	}
+	return func(rec record) foundKey {
+		if len(rec.fields) != len(first.fields) {
+			return rec.refuse(fmt.Errorf("it has %s, and the header has %d", Count(len(rec.fields), "column"), len(first.fields)))
+		}
+		return rec.key(column)
+	}, nil
+}
+
+// soleKey refuses what psql and spreadsheets put between columns, and the escapes of COPY's text format.
+func soleKey(rec record) foundKey {
+	if len(rec.fields) > 1 || strings.ContainsAny(rec.fields[0], ";|\\\t\r\n") {
+		return rec.refuse(errNotOneKey)
+	}
+	return rec.key(0)
+}
+
+func (rec record) key(column int) foundKey {
+	// The clone lets go of the rest of the record.
+	key := foundKey{number: rec.line, text: strings.Clone(rec.fields[column])}
+	switch {
+	case padded(key.text):
+		key.invalid = errPadded
+	case roundedNumber.MatchString(key.text):
+		key.invalid = errRounded
+	}
+	return key
+}
+
+func (rec record) refuse(why error) foundKey {
+	return foundKey{rec.line, strings.Join(rec.fields, ","), why}
+}
