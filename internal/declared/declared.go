@@ -53,28 +53,37 @@ func compile(declared config.Handler, dialect sqltext.Dialect) (*handler, error)
 	return h, errors.Join(badSchema, badSQL, badWebhook)
 }
 
-// Register adds the handlers to an App. It stops at the first mistake, so as to name its place.
+// Register adds the handlers to an App. Each mistake names its place.
 func (hs Handlers) Register(app *onceward.App) error {
 	asIs := func(body []byte) ([]byte, error) { return body, nil } // nothing here changes a body, so none is copied
+	// A mistake belongs to the setting after which it first shows. It may yet go: until all the
+	// handlers are there, a new one seems to have replaced those that follow it.
+	places := map[string]config.Place{}
+	check := func(at config.Place) (standing []error) {
+		err := app.Check()
+		if err == nil {
+			return nil
+		}
+		for mistake := range strings.SplitSeq(err.Error(), "\n") {
+			places[mistake] = cmp.Or(places[mistake], at)
+			standing = append(standing, places[mistake].Errorf("%s", mistake))
+		}
+		return standing
+	}
+	var mistakes []error
 	for _, h := range hs {
 		t := onceward.Handle(app, h.Name, h.handle, h.options()...).Codec(asIs, asIs)
-		if err := app.Check(); err != nil {
-			return h.At.Errorf("%w", err)
-		}
+		mistakes = check(h.At)
 		for _, s := range h.Schedules {
 			t.Schedule(s.Schedule, s.Payload)
-			if err := app.Check(); err != nil {
-				return s.At.Errorf("%w", err)
-			}
+			mistakes = check(s.At)
 		}
 		for _, source := range h.Consume {
 			t.Consume(source.Value)
-			if err := app.Check(); err != nil {
-				return source.At.Errorf("%w", err)
-			}
+			mistakes = check(source.At)
 		}
 	}
-	return nil
+	return errors.Join(mistakes...)
 }
 
 // Example returns a job type and a payload from the examples of its schema, if there is one.
