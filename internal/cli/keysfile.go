@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -29,12 +31,34 @@ type record struct {
 	fields []string
 }
 
+// separator is the one with which the header has the column: spreadsheets choose by their locale.
+func separator(text *bufio.Reader, column string) rune {
+	start, _ := text.Peek(text.Size()) // a failure comes again at the next read
+	for _, comma := range ",;\t" {
+		in := csv.NewReader(bytes.NewReader(start))
+		in.Comma, in.FieldsPerRecord = comma, -1
+		header, err := in.Read()
+		for err == nil && blank(header) {
+			header, err = in.Read()
+		}
+		if err == nil && slices.Contains(header, column) {
+			return comma
+		}
+	}
+	return ','
+}
+
+func blank(fields []string) bool { return strings.TrimSpace(strings.Join(fields, "")) == "" }
+
 // readRecords ends at a misplaced quote, after which nobody can tell where a record begins.
-func readRecords(r io.Reader) iter.Seq2[record, error] {
+func readRecords(r io.Reader, column string) iter.Seq2[record, error] {
 	return func(yield func(record, error) bool) {
-		limited := &io.LimitedReader{R: asText(r)}
+		text := bufio.NewReaderSize(asText(r), 64<<10)
+		limited := &io.LimitedReader{R: text}
 		in := csv.NewReader(limited)
-		in.FieldsPerRecord = -1
+		if in.FieldsPerRecord = -1; column != "" {
+			in.Comma = separator(text, column)
+		}
 		for {
 			limited.N = maxRecord
 			fields, err := in.Read()
@@ -50,7 +74,7 @@ func readRecords(r io.Reader) iter.Seq2[record, error] {
 			}
 			fields[0] = strings.TrimPrefix(fields[0], "\ufeff") // files that were joined have a mark inside
 			line, _ := in.FieldPos(0)
-			if strings.TrimSpace(strings.Join(fields, "")) != "" && !yield(record{line, fields}, nil) {
+			if !blank(fields) && !yield(record{line, fields}, nil) {
 				return
 			}
 		}
@@ -62,7 +86,7 @@ func readRecords(r io.Reader) iter.Seq2[record, error] {
 func (in Import) readFile(r io.Reader) iter.Seq2[foundKey, error] {
 	return func(yield func(foundKey, error) bool) {
 		var pick func(record) foundKey
-		for rec, err := range readRecords(r) {
+		for rec, err := range readRecords(r, in.Column) {
 			if err == nil && pick == nil {
 				if pick, err = in.layout(rec); err == nil && in.Column != "" {
 					continue
@@ -83,13 +107,13 @@ func (in Import) readFile(r io.Reader) iter.Seq2[foundKey, error] {
 func (in Import) layout(first record) (func(record) foundKey, error) {
 	if in.Column == "" {
 		if key := soleKey(first); key.invalid != nil {
-			return nil, fmt.Errorf("line %d is %.80q, and %w: %s", key.number, key.text, key.invalid, exportAdvice)
+			return nil, fmt.Errorf("line %d is %.80q, and %w: %s", key.number, key.value, key.invalid, exportAdvice)
 		}
 		return soleKey, nil
 	}
 	column := slices.Index(first.fields, in.Column)
 	if column < 0 || slices.Contains(first.fields[column+1:], in.Column) {
-		return nil, fmt.Errorf("the header must have one column %q, with commas between columns, and has %.80q",
+		return nil, fmt.Errorf("the first line must be a header with one column %q, and has %.80q",
 			in.Column, first.fields[:min(len(first.fields), 20)])
 	}
 	return func(rec record) foundKey {
@@ -110,11 +134,11 @@ func soleKey(rec record) foundKey {
 
 func (rec record) key(column int) foundKey {
 	// The clone lets go of the rest of the record.
-	key := foundKey{number: rec.line, text: strings.Clone(rec.fields[column])}
+	key := foundKey{number: rec.line, value: strings.Clone(rec.fields[column])}
 	switch {
-	case padded(key.text):
+	case padded(key.value):
 		key.invalid = errPadded
-	case roundedNumber.MatchString(key.text):
+	case roundedNumber.MatchString(key.value):
 		key.invalid = errRounded
 	}
 	return key

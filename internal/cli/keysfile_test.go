@@ -21,9 +21,9 @@ func keysIn(r io.Reader, column string) (keys []string, _ error) {
 			return keys, err
 		}
 		if key.invalid != nil {
-			key.text = fmt.Sprint("!", key.number)
+			key.value = fmt.Sprint("!", key.number)
 		}
-		keys = append(keys, key.text)
+		keys = append(keys, key.value)
 	}
 	return keys, nil
 }
@@ -44,7 +44,10 @@ func TestKeyFiles(t *testing.T) {
 		"CR alone":                      {file: "a\rb\r", stop: "separator"},
 		"a stray quote":                 {file: "a\nb\"c\nd\n", keys: "a", stop: "line 2"},
 		"a column":                      {file: "\ufeff\"note\",id\n\"two\nlines\",a|b\n,\nx\nx,y,z\nx,c\n", column: "id", keys: "a|b !5 !6 c"},
-		"a column that is missing":      {file: "id;at\na;1\n", column: "id", stop: `["id;at"]`},
+		"a column that is missing":      {file: "key,at\na,1\n", column: "id", stop: `["key" "at"]`},
+		"a title above the header":      {file: "Export\nid,at\na,1\n", column: "id", stop: "first line must be a header"},
+		"a column among semicolons":     {file: ";\r\n\"sum, EUR\";id\r\n1,50;a,b\r\n", column: "id", keys: "a,b"},
+		"a column among tabs":           {file: "id\tat\na;b\t1\n", column: "id", keys: "a;b"},
 		"a column that is there twice":  {file: "id,id\na,b\n", column: "id", stop: "one column"},
 		"a quote that swallows the end": {file: "a\n\"" + strings.Repeat("x", maxRecord+8192), keys: "a", stop: "16 MiB"},
 	} {
@@ -57,9 +60,11 @@ func TestKeyFiles(t *testing.T) {
 
 func TestKeyCutShortByAFailureIsNotRead(t *testing.T) {
 	broken := errors.New("broken")
-	keys, err := keysIn(io.MultiReader(strings.NewReader("pay-1\npay-2"), iotest.ErrReader(broken)), "")
-	if !slices.Equal(keys, []string{"pay-1"}) || !errors.Is(err, broken) {
-		t.Errorf("got %q, %v", keys, err)
+	for _, column := range []string{"", "id"} {
+		keys, err := keysIn(io.MultiReader(strings.NewReader(column+"\npay-1\npay-2"), iotest.ErrReader(broken)), column)
+		if !slices.Equal(keys, []string{"pay-1"}) || !errors.Is(err, broken) {
+			t.Errorf("column %q: got %q, %v", column, keys, err)
+		}
 	}
 }
 
@@ -70,6 +75,7 @@ func TestKeysSurviveCSV(t *testing.T) {
 		file.WriteString(rapid.SampledFrom([]string{"", "\ufeff"}).Draw(t, "mark"))
 		out := csv.NewWriter(&file)
 		out.UseCRLF = rapid.Bool().Draw(t, "CRLF")
+		out.Comma = rapid.SampledFrom([]rune(",;\t")).Draw(t, "separator")
 		records := [][]string{{"note", "id"}}
 		for _, key := range want {
 			records = append(records, []string{rapid.String().Draw(t, "note"), key})

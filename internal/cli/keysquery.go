@@ -59,8 +59,8 @@ func readSpool(r io.Reader) iter.Seq2[foundKey, error] {
 		decoder := gob.NewDecoder(r)
 		for row := 1; ; row++ {
 			key := foundKey{number: row}
-			err := decoder.Decode(&key.text)
-			if padded(key.text) {
+			err := decoder.Decode(&key.value)
+			if padded(key.value) {
 				key.invalid = errPadded
 			}
 			if errors.Is(err, io.EOF) || !yield(key, err) || err != nil {

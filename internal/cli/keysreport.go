@@ -42,7 +42,7 @@ func (r *keyReport) add(key foundKey, receipt onceward.Receipt) error {
 	if receipt.Err != nil {
 		return r.list(key, receipt)
 	}
-	if r.first = cmp.Or(r.first, key.text); receipt.New {
+	if r.first = cmp.Or(r.first, key.value); receipt.New {
 		r.fresh++
 	} else {
 		r.known++
@@ -55,7 +55,7 @@ func (r *keyReport) list(key foundKey, receipt onceward.Receipt) error {
 	if r.held+r.invalid > 0 {
 		separator = ","
 	}
-	p := keyProblem{Number: key.number, Key: fmt.Sprintf("%.300s", key.text), Outcome: "invalid", Error: receipt.Err.Error()}
+	p := keyProblem{Number: key.number, Key: fmt.Sprintf("%.300s", key.value), Outcome: "invalid", Error: receipt.Err.Error()}
 	if errors.Is(receipt.Err, onceward.ErrState) {
 		p.Outcome, p.ID = "held", receipt.ID
 		r.held++

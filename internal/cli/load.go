@@ -6,21 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
 	"strings"
-	"sync/atomic"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/jsondoc"
-)
-
-// These bound what has been read and not yet stored.
-const (
-	batchLines = 4000
-	heldBytes  = 16 << 20
 )
 
 // Load says how the lines of a JSON Lines file become jobs.
@@ -34,29 +27,16 @@ type Load struct {
 	Verbose bool
 }
 
-// entry is a line on its way to the database.
-type entry struct {
-	number int
-	job    onceward.Submission
-	// invalid is why the line makes no job.
-	invalid error
-}
-
-// loader reads on one goroutine and submits on another, one batch at a time, so lines keep their order.
+// loader makes jobs of lines.
 type loader struct {
 	Load
 	limit    int
 	pointers []jsondoc.Pointer
 	targets  []func(*onceward.Submission) *string
-
-	entries chan entry
-	room    *semaphore.Weighted
-	// unread is why the file ended early. It is set before entries is closed.
-	unread error
 }
 
 func newLoader(load Load, limit int) (*loader, error) {
-	l := &loader{Load: load, limit: limit, entries: make(chan entry, batchLines), room: semaphore.NewWeighted(int64(max(heldBytes, limit)))}
+	l := &loader{Load: load, limit: limit}
 	return l, errors.Join(
 		l.take(load.KeyField, func(s *onceward.Submission) *string { return &s.Key }),
 		l.take(load.OrderKeyField, func(s *onceward.Submission) *string { return &s.OrderKey }),
@@ -101,90 +81,20 @@ var (
 	errArray       = errors.New(`the file is a JSON array, and not JSON Lines: "jq -c '.[]'" converts it`)
 )
 
-func (l *loader) read(ctx context.Context, r io.Reader) {
-	defer close(l.entries)
-	first := true
-	for line, err := range readLines(r, l.limit) {
-		if l.unread = err; err != nil {
-			return
-		}
-		job, invalid := l.parse(line.text)
-		// Of an array with an element on each line, the last alone would be stored.
-		if first && invalid != nil && arrayOfObjects.Match(line.text) {
-			l.unread = errArray
-			return
-		}
-		first = false
-		if l.unread = l.room.Acquire(ctx, int64(len(job.Payload))); l.unread != nil {
-			return
-		}
-		select {
-		case l.entries <- entry{line.number, job, invalid}:
-		case <-ctx.Done():
-			l.unread = ctx.Err()
-			return
-		}
-	}
-}
-
-// next waits for one line and takes those that are ready with it, so a slow pipe's lines do not linger.
-func (l *loader) next(ctx context.Context) ([]entry, error) {
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case first, open := <-l.entries:
-		if !open {
-			return nil, l.unread
-		}
-		batch := []entry{first}
-		for range len(l.entries) {
-			batch = append(batch, <-l.entries)
-		}
-		return batch, nil
-	}
-}
-
-// store submits a batch and reports its lines, up to the first whose fate is unknown.
-func (l *loader) store(ctx context.Context, app *onceward.App, batch []entry, report *loadReport) error {
-	var jobs []onceward.Submission
-	for _, e := range batch {
-		if e.invalid == nil {
-			jobs = append(jobs, e.job)
-		}
-	}
-	receipts, err := app.SubmitAll(ctx, jobs...)
-	if len(receipts) < len(jobs) {
-		return err
-	}
-	for _, e := range batch {
-		receipt := onceward.Receipt{Err: e.invalid}
-		if e.invalid == nil {
-			if receipt, receipts = receipts[0], receipts[1:]; !settled(receipt.Err) {
-				return receipt.Err
+func (l *loader) read(r io.Reader) iter.Seq2[entry[onceward.Submission], error] {
+	return func(yield func(entry[onceward.Submission], error) bool) {
+		first := true
+		for line, err := range readLines(r, l.limit) {
+			job, invalid := l.parse(line.text)
+			// Of an array with an element on each line, the last alone would be stored.
+			if first && invalid != nil && arrayOfObjects.Match(line.text) {
+				err = errArray
+			}
+			if first = false; !yield(entry[onceward.Submission]{line.number, job, invalid}, err) || err != nil {
+				return
 			}
 		}
-		if err := report.add(e.number, receipt); err != nil {
-			return err
-		}
-		l.room.Release(int64(len(e.job.Payload)))
 	}
-	return nil
-}
-
-// settled reports an answer that submitting the line again would not change.
-func settled(err error) bool {
-	return err == nil || errors.Is(err, onceward.ErrInvalid) || ExitCode(err) == ExitRefused
-}
-
-type countingReader struct {
-	io.Reader
-	bytes atomic.Int64
-}
-
-func (c *countingReader) Read(p []byte) (int, error) {
-	n, err := c.Reader.Read(p)
-	c.bytes.Add(int64(n))
-	return n, err
 }
 
 // SubmitLines stores a job for each line of a file.
@@ -198,21 +108,14 @@ func (s *Session) SubmitLines(ctx context.Context, load Load) error {
 		return err
 	}
 	defer file.Close()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	in := &countingReader{Reader: file}
-	go l.read(ctx, in)
-
 	bar := s.progress("Submitting", size, progressbar.OptionShowBytes(true))
 	report := newLoadReport(s.Terminal, bar, load.Verbose)
-	for err == nil {
-		var batch []entry
-		if batch, err = l.next(ctx); batch == nil {
-			break
-		}
-		err = cmp.Or(l.store(ctx, s.App, batch, report), s.Out.Flush())
-		bar.reach(int(in.bytes.Load()))
-	}
-	bar.clear()
-	return report.finish(err)
+	return report.finish(feed[onceward.Submission]{
+		read: l.read,
+		size: func(job onceward.Submission) int { return len(job.Payload) },
+		store: func(ctx context.Context, jobs []onceward.Submission) ([]onceward.Receipt, error) {
+			return s.App.SubmitAll(ctx, jobs...)
+		},
+		report: report.add,
+	}.run(ctx, s.Terminal, file, bar))
 }

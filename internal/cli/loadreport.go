@@ -40,8 +40,8 @@ func newLoadReport(t *Terminal, bar progress, verbose bool) *loadReport {
 	return &loadReport{Terminal: t, bar: bar, verbose: verbose, counts: map[string]int{}}
 }
 
-func (r *loadReport) add(number int, receipt onceward.Receipt) error {
-	o := lineOutcome{Line: number, Outcome: lineRepeated, ID: receipt.ID}
+func (r *loadReport) add(line entry[onceward.Submission], receipt onceward.Receipt) error {
+	o := lineOutcome{Line: line.number, Outcome: lineRepeated, ID: receipt.ID}
 	switch {
 	case errors.Is(receipt.Err, onceward.ErrConflict):
 		o.Outcome, o.Error = lineConflicting, receipt.Err.Error()
@@ -51,7 +51,7 @@ func (r *loadReport) add(number int, receipt onceward.Receipt) error {
 		o.Outcome = lineNew
 	}
 	r.counts[o.Outcome]++
-	if r.lastLine = number; o.Error == "" && !r.verbose {
+	if r.lastLine = o.Line; o.Error == "" && !r.verbose {
 		return nil
 	}
 	r.bar.clear()
@@ -62,9 +62,9 @@ func (r *loadReport) add(number int, receipt onceward.Receipt) error {
 		r.separator = ","
 		return err
 	case o.Error != "":
-		r.Say("line %d: %s: %s", number, o.Outcome, o.Error)
+		r.Say("line %d: %s: %s", o.Line, o.Outcome, o.Error)
 	default:
-		r.Say("line %d: %s: %s", number, o.Outcome, o.ID)
+		r.Say("line %d: %s: %s", o.Line, o.Outcome, o.ID)
 	}
 	return nil
 }
