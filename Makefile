@@ -6,7 +6,7 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -n
 # Runs a command in every module, and fails at the end if any run failed.
 in_each_module = status=0; for module in $(MODULES); do (cd "$$module" && $(1)) || status=1; done; exit $$status
 
-.PHONY: bench fuzz soak test test-short lint vet linter browser
+.PHONY: bench dist fuzz soak test test-short lint vet linter browser
 
 # SQLite is C translated to Go, where pointer checks cost much and concern none of our code.
 RACE := -race -gcflags=modernc.org/...=-d=checkptr=0
@@ -36,6 +36,11 @@ vet:
 linter:
 	@"$(TOOLS)/golangci-lint" version 2>/dev/null | grep -qF '$(LINT_VERSION:v%=%) ' || \
 		GOBIN="$(TOOLS)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+# Static archives and their checksums, in dist/.
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
+dist:
+	internal/shipping/dist.sh $(PLATFORMS)
 
 # Onceward against its peers, on private servers. See bench/README.md for ARGS.
 bench:
