@@ -8,13 +8,17 @@ import (
 	"net/url"
 	"os/exec"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/onceward/onceward/internal/service/servetest"
 	"github.com/onceward/onceward/internal/testenv"
 )
 
-var quickStart = listing{"README.md", "go run ./cmd/onceward serve"}
+var (
+	quickStart     = listing{"README.md", "go run ./cmd/onceward serve"}
+	composeSecrets = listing{"docs/install.md", "cd deploy"}
+)
 
 // runs has the blocks that are run as written.
 var runs = map[listing]func(t *testing.T, code string){
@@ -28,6 +32,8 @@ var runs = map[listing]func(t *testing.T, code string){
 	{"docs/scaling.md", "database"}:               failsOver,
 	{"docs/lab.md", "onceward lab list"}:          labHolds,
 	{"docs/check.md", "work=$(mktemp -d)"}:        checkClears,
+	composeSecrets:                                func(t *testing.T, _ string) { makeSecrets(t) },
+	{"docs/install.md", ". ./.env"}:               composeCreditsOnce,
 }
 
 func TestListedBlocksRun(t *testing.T) {
@@ -53,9 +59,7 @@ func startLedger(t *testing.T) (*shell, servetest.Database, servetest.Client) {
 }
 
 func creditsOnce(t *testing.T, code string) {
-	if _, err := exec.LookPath("curl"); err != nil {
-		t.Skip("curl is not installed")
-	}
+	need(t, "curl")
 	sh, db, client := startLedger(t)
 	for range 2 {
 		servetest.Contains(t, sh.run(code), `"key":"payment-42"`)
@@ -157,4 +161,43 @@ func checkClears(t *testing.T, code string) {
 	sh.export("BROKER", broker.URL)
 	sh.export("QUEUE", broker.Queue())
 	servetest.Contains(t, sh.run(code), "SOUND in these trials")
+}
+
+// makeSecrets leaves the shell in the folder that has .env.
+func makeSecrets(t *testing.T) *shell {
+	need(t, "openssl")
+	sh := newShell(t)
+	sh.run("mkdir deploy\n" + composeSecrets.blocks(t)[0].code)
+	sh.dir += "/deploy"
+	servetest.Contains(t, sh.run("ls -l .env"), "-rw-------")
+	secrets := sh.run("cat .env")
+	for _, wanted := range regexp.MustCompile(`\$\{(\w+)`).FindAllStringSubmatch(project.read("deploy/compose.yaml"), -1) {
+		servetest.Contains(t, secrets, wanted[1]+"=")
+	}
+	return sh
+}
+
+// composeCreditsOnce serves Compose's config with no containers.
+func composeCreditsOnce(t *testing.T, code string) {
+	need(t, "curl")
+	db, broker := servetest.Database(testenv.Postgres(t)), servetest.Dial(t)
+	config := strings.Replace(project.read("deploy/onceward.toml"), `"payments"`, `"`+broker.Queue()+`"`, 1)
+	sh := makeSecrets(t)
+	sh.export("ONCEWARD_CONFIG", servetest.File(t, config))
+	sh.export("ONCEWARD_DATABASE", string(db))
+	sh.export("ONCEWARD_BROKER", broker.URL)
+	sh.serve("set -a; . ./.env; exec onceward serve")
+	broker.Tidy(db, "credit")
+	for range 2 {
+		servetest.Contains(t, sh.run(code), `"key":"payment-42"`)
+		testenv.Eventually(t, "the job", func() bool { return db.Rows(t, "SELECT status FROM onceward.jobs") == "completed" })
+	}
+	db.Expect(t, "SELECT op FROM ledger", "payment-42")
+	must(t, sh.Close()) // before its queues are deleted, or it would declare them again
+}
+
+func need(t *testing.T, program string) {
+	if _, err := exec.LookPath(program); err != nil {
+		t.Skip(program, "is not installed")
+	}
 }

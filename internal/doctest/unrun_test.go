@@ -15,6 +15,7 @@ var unrun = map[listing]string{
 	{"README.md", "make test"}:                      "it is what runs this test",
 	{"bench/README.md", "make bench"}:               "a benchmark needs the machine to itself",
 	{"docs/check.md", "onceward check"}:             "the consumer and the broker are the reader's",
+	{"docs/install.md", "useradd"}:                  "it changes the system, and needs systemd",
 	{"docs/lab.md", "onceward lab run --quick"}:     "the command's own test runs the quick set, and the rest takes minutes",
 	{"docs/lab.md", "onceward lab run --out full "}: "it takes many minutes",
 }

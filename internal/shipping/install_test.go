@@ -34,10 +34,8 @@ git tag ` + tag
 
 // These are the commands of docs/install.md.
 const (
-	clone = `
-git clone "$REPOSITORY" onceward
-`
 	install = `
+git clone "$REPOSITORY" onceward
 cd onceward
 go install ./cmd/onceward
 `
@@ -58,10 +56,9 @@ func TestEachWayToInstall(t *testing.T) {
 	testenv.AMQP(t) // without servers, skip before building anything
 	m := newMachine(t)
 	m.run(t, publish)
-	m.run(t, clone)
+	m.run(t, install)
 
 	t.Run("from a git URL", func(t *testing.T) {
-		m.run(t, install)
 		m.appliesOnce(t, m.Path("bin", "onceward"), "serve")
 	})
 
