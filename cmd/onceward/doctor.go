@@ -25,6 +25,7 @@ Each finding comes with its remedy. The exit code is 2 if any is a problem.`,
 		if err != nil {
 			return t.Findings(doctor.OfConfig(err))
 		}
+		cfg.Database.Unprepared = false // it must meet what serve would
 		findings := doctor.Examine(ctx, cfg)
 		if ctx.Err() != nil {
 			return ctx.Err()

@@ -100,7 +100,11 @@ func (o *operator) load() (*config.Config, error) {
 	if empty != nil {
 		return nil, empty
 	}
-	return config.Load(o.flags)
+	cfg, err := config.Load(o.flags)
+	if err == nil {
+		cfg.Database.Unprepared = true // a command ends too soon to gain from prepared statements
+	}
+	return cfg, err
 }
 
 func (o *operator) attach(ctx context.Context, t *cli.Terminal) (_ *cli.Session, err error) {

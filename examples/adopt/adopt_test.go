@@ -234,7 +234,7 @@ func commands(s *site) {
 	s.writeConfig()
 	var racing sync.WaitGroup
 	for range 4 {
-		racing.Go(func() { s.shell(0, `onceward migrate --database "$OWNER_URL`+queryMode+`"`) })
+		racing.Go(func() { s.shell(0, `onceward migrate --database "$OWNER_URL"`) })
 	}
 	racing.Wait()
 	s.shell(0, "./prepare.sh")
@@ -258,7 +258,13 @@ func defaultSettings(s *site) {
 	check(s.t, err)
 	_, err = onceward.New(s.t.Context(), postgres.FromPool(connect(s.t, s.appURL)), onceward.Config{NoMigrate: true})
 	s.wantText(fmt.Sprint(err), remedy)
-	for command, code := range map[string]int{"serve --no-migrate": 1, "migrate": 1, "status": 1, "doctor": 2} {
+	for command, code := range map[string]int{"serve --no-migrate": 1, "doctor": 2} {
 		s.wantText(s.shell(code, "exec onceward "+command+` --database "$APP_URL"`), remedy)
 	}
+	s.shell(0, `
+		set -e
+		export ONCEWARD_DATABASE="$APP_URL"
+		onceward keys import credit --sql "SELECT 'pay-1'"
+		onceward submit credit --key pay-2 --data '{}'
+		onceward status`)
 }

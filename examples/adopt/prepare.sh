@@ -1,5 +1,5 @@
 #!/bin/sh
 # Run by the database's owner, before the new consumer first starts and before each upgrade.
 set -eu
-onceward migrate --sql --database "$OWNER_URL&default_query_exec_mode=cache_describe" > onceward.sql
+onceward migrate --sql --database "$OWNER_URL" > onceward.sql
 psql -q -v ON_ERROR_STOP=1 -f onceward.sql -f grants.sql "$OWNER_URL"

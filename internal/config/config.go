@@ -74,6 +74,8 @@ type Database struct {
 	Dialect sqltext.Dialect
 	// Source is a SQLite file's path, or a PostgreSQL URL with its password.
 	Source string
+	// Unprepared names no statement on PostgreSQL, which suits every pooler, unless the URL says otherwise.
+	Unprepared bool
 }
 
 // Flags are the settings of the command line. An empty one is taken from the environment, and then
@@ -181,11 +183,11 @@ var notAFile = regexp.MustCompile(`://|^(:memory:$|(file|sqlite3?|postgres|postg
 func parseDatabase(source string) (Database, error) {
 	switch {
 	case strings.HasPrefix(source, "postgres://"), strings.HasPrefix(source, "postgresql://"):
-		return Database{sqltext.Postgres, source}, nil
+		return Database{Dialect: sqltext.Postgres, Source: source}, nil
 	case notAFile.MatchString(source):
 		return Database{}, errors.New("must be a postgres:// URL or the plain path of a SQLite file")
 	}
-	return Database{sqltext.SQLite, source}, nil
+	return Database{Dialect: sqltext.SQLite, Source: source}, nil
 }
 
 // nextURL finds the comma between two URLs, and not one in a password.

@@ -64,7 +64,7 @@ func Migrations(ctx context.Context, cfg *config.Config) ([]string, error) {
 
 // Connect makes one connection to PostgreSQL, with the settings that a store's would have.
 func Connect(ctx context.Context, db config.Database) (*pgx.Conn, error) {
-	settings, err := poolConfig(db.Source)
+	settings, err := poolConfig(db)
 	if err != nil {
 		return nil, err
 	}

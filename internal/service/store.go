@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -43,7 +44,7 @@ func OpenStore(db config.Database, namespace string) (*Store, error) {
 		}
 		return &Store{store, func() { _ = store.Close() }}, nil // every commit is on disk already
 	}
-	settings, err := poolConfig(db.Source)
+	settings, err := poolConfig(db)
 	if err != nil {
 		return nil, err
 	}
@@ -67,11 +68,11 @@ func (s *Store) Close() {
 	}
 }
 
-func poolConfig(source string) (*pgxpool.Config, error) {
-	settings, err := pgxpool.ParseConfig(source)
+func poolConfig(db config.Database) (*pgxpool.Config, error) {
+	settings, err := pgxpool.ParseConfig(db.Source)
 	if err != nil {
 		// pgx hides the password only where it can find it, and a parser's error may quote a part.
-		if _, malformed := url.Parse(source); malformed != nil {
+		if _, malformed := url.Parse(db.Source); malformed != nil {
 			return nil, errors.New("the database's URL is malformed: check its port, and percent-encode any of / ? # % @ in its password")
 		}
 		if parse, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
@@ -79,10 +80,13 @@ func poolConfig(source string) (*pgxpool.Config, error) {
 		}
 		return nil, fmt.Errorf("the database's URL: %w", err)
 	}
-	if !strings.Contains(source, "pool_max_conns=") {
+	if !strings.Contains(db.Source, "pool_max_conns=") {
 		settings.MaxConns = defaultPoolSize
 	}
 	conn := settings.ConnConfig
+	if db.Unprepared && !strings.Contains(db.Source, "default_query_exec_mode=") {
+		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectWait)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "onceward")
 	return settings, nil
