@@ -41,11 +41,16 @@ func separator(text *bufio.Reader, column string) rune {
 		for err == nil && blank(header) {
 			header, err = in.Read()
 		}
-		if err == nil && slices.Contains(header, column) {
+		if err == nil && slices.ContainsFunc(header, named(column)) {
 			return comma
 		}
 	}
 	return ','
+}
+
+// named matches a header's field, which people retype.
+func named(column string) func(string) bool {
+	return func(field string) bool { return strings.EqualFold(strings.TrimSpace(field), strings.TrimSpace(column)) }
 }
 
 func blank(fields []string) bool { return strings.TrimSpace(strings.Join(fields, "")) == "" }
@@ -105,14 +110,18 @@ func (in Import) readFile(r io.Reader) iter.Seq2[foundKey, error] {
 
 // layout learns from the first record how to take the key from each.
 func (in Import) layout(first record) (func(record) foundKey, error) {
+	// The reader has made LF of every CRLF.
+	if strings.Contains(strings.Join(first.fields, ""), "\r") {
+		return nil, errors.New("the lines end with CR alone: save the file with LF or CRLF")
+	}
 	if in.Column == "" {
 		if key := soleKey(first); key.invalid != nil {
 			return nil, fmt.Errorf("line %d is %.80q, and %w: %s", key.number, key.value, key.invalid, exportAdvice)
 		}
 		return soleKey, nil
 	}
-	column := slices.Index(first.fields, in.Column)
-	if column < 0 || slices.Contains(first.fields[column+1:], in.Column) {
+	column := slices.IndexFunc(first.fields, named(in.Column))
+	if column < 0 || slices.ContainsFunc(first.fields[column+1:], named(in.Column)) {
 		return nil, fmt.Errorf("the first line must be a header with one column %q, and has %.80q",
 			in.Column, first.fields[:min(len(first.fields), 20)])
 	}

@@ -57,5 +57,8 @@ func (s *Session) checkType(ctx context.Context, typ string) error {
 	if err != nil || slices.Contains(known, typ) {
 		return err
 	}
+	if len(known) == 0 {
+		return fmt.Errorf("%w %q: the config and the database know no type", onceward.ErrUnknownType, typ)
+	}
 	return fmt.Errorf("%w %q: the config and the database know only %q", onceward.ErrUnknownType, typ, known)
 }
