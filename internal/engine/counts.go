@@ -37,6 +37,10 @@ func (c counts) add(j *job) {
 	count := func(metric, cause string, n int64) { c[counter{0, j.tenant, j.typ, metric, cause}] += n }
 	if j.counted() {
 		count(metricDuplicates, "", 1)
+	} else if j.repeats() {
+		// The commit that stored the key may have been cut short in its wait for a standby. Only a
+		// transaction that writes something waits in its turn.
+		count(metricDuplicates, "", 0)
 	}
 	if j.conflicted() {
 		count(metricConflicts, "", 1)
@@ -67,7 +71,7 @@ func (c counts) write(op Op, at Instant) []Stmt {
 		return cmp.Or(cmp.Compare(a.minute, b.minute), cmp.Compare(a.tenant, b.tenant), cmp.Compare(a.typ, b.typ),
 			cmp.Compare(a.metric, b.metric), cmp.Compare(a.cause, b.cause))
 	})
-	if keys = filter(keys, func(k counter) bool { return c[k] != 0 }); keys == nil {
+	if keys = filter(keys, func(k counter) bool { return c[k] != 0 || k.metric == metricDuplicates }); keys == nil {
 		return nil
 	}
 	return []Stmt{{Op: op, Args: []any{

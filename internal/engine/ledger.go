@@ -71,9 +71,9 @@ func (t *txn) everyone() []*job {
 
 // counted reports whether the job is a delivery that adds to a stored job's duplicates. One that may
 // have met its own earlier commit is not.
-func (j *job) counted() bool {
-	return j.settler != nil && !j.unsure && (j.absorbed || j.lostKey() && j.standing == repeated)
-}
+func (j *job) counted() bool { return j.settler != nil && !j.unsure && j.repeats() }
+
+func (j *job) repeats() bool { return j.absorbed || j.lostKey() && j.standing == repeated }
 
 // insertStmt takes the jobs' keys. The main path, messages that leave no body, has a narrower statement.
 func (t *txn) insertStmt(jobs []*job) Stmt {
