@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -123,9 +124,9 @@ func (c *conn) run(ctx context.Context, stmts []engine.Stmt) (int, error) {
 
 // staysPinned reports whether no handler's statement or trigger can follow under a statement's pin.
 func (c *conn) staysPinned(before, after []engine.Stmt) bool {
-	if len(before) > 0 && before[0].Op == engine.OpBegin {
+	if i := slices.IndexFunc(before, func(s engine.Stmt) bool { return s.Op == engine.OpBegin }); i >= 0 {
 		// Only transactions that run handlers' statements limit them.
-		return before[0].Mode.StatementLimit == 0
+		return before[i].Mode.StatementLimit == 0
 	}
 	return c.pgx.PgConn().TxStatus() == 'I' || len(after) > 0 && c.driver.catalog[after[0].Op].pinned
 }

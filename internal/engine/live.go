@@ -19,6 +19,11 @@ type live struct {
 	txn
 	n    *node
 	conn Conn
+	// inherited is the connection's last transaction, until its end has been sent (handover.go).
+	inherited *handover
+	// handovers counts those since conn left its pool.
+	handovers  int
+	handedOver bool
 	// native is the driver's own transaction type, which only the store knows.
 	native any
 	recall func(force bool)
@@ -65,30 +70,20 @@ func (r *Run) open() error {
 		}
 	}()
 	n, j := r.node, r.job
+	l := &live{n: n, txn: txn{e: n.e, jobs: []*job{j}, process: n.id}}
 	select {
 	case n.liveSlots <- struct{}{}:
+	case l.inherited = <-j.successors():
 	case <-n.ctx.Done():
 		return errShutdown
 	case <-r.ctx.Done():
 		return context.Cause(r.ctx)
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, callLimit)
-	defer cancel()
-	conn, err := n.e.driver.Acquire(ctx, Write)
-	if err != nil {
-		<-n.liveSlots
-		return err
-	}
-
 	j.next = j.success()
-	l := &live{n: n, conn: conn, txn: txn{e: n.e, db: conn, jobs: []*job{j}, process: n.id}}
-	l.hurried = true
+	l.db, l.hurried = chained{l}, true
 	// A wait for a lock ends before the run's time does, so that it spends no attempt.
 	l.mode = Mode{LockWait: j.kind.Timeout / 2, StatementLimit: j.kind.Timeout, IdleLimit: j.kind.Timeout + idleLimit}
-	if err = l.fence(ctx); err == nil && !j.won {
-		err = errors.New("another run has it")
-	}
-	if err != nil {
+	if err := l.begin(r.ctx); err != nil {
 		l.close()
 		return err
 	}
@@ -96,6 +91,26 @@ func (r *Run) open() error {
 	defer r.mu.Unlock()
 	r.live = l
 	return nil
+}
+
+// begin fences the job, on the connection that it has inherited or on one from the pool.
+func (l *live) begin(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	if h := l.inherited; h != nil {
+		l.conn, l.handovers = h.from.conn, h.from.handovers+1
+	} else if l.conn, err = l.e.driver.Acquire(ctx, Write); err != nil {
+		return err
+	}
+	switch err = l.fence(ctx); {
+	case errors.Is(err, errNotReached):
+		l.conn.Release()
+		l.conn, l.handovers = nil, 0
+		return l.begin(ctx)
+	case err == nil && !l.jobs[0].won:
+		return errors.New("another run has it")
+	}
+	return err
 }
 
 // catchUp runs what the handler has queued.
@@ -170,6 +185,10 @@ func (l *live) commit(j *job) error {
 }
 
 func (l *live) close() {
-	l.conn.Release()
-	<-l.n.liveSlots
+	if l.conn != nil {
+		l.conn.Release()
+	}
+	if !l.handedOver {
+		<-l.n.liveSlots
+	}
 }

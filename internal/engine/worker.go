@@ -13,6 +13,8 @@ type worker struct {
 	n    *node
 	kind *Kind
 	wake signal
+	// handovers reaches the runs that are waiting for a live transaction.
+	handovers chan *handover
 	// suspected is set when a job of this type waits to run alone.
 	suspected atomic.Bool
 	// throttled is set if the latest claim met one of the type's limits.
@@ -42,7 +44,7 @@ type worker struct {
 }
 
 func newWorker(n *node, k *Kind) *worker {
-	return &worker{n: n, kind: k, wake: newSignal(), running: map[*Run]struct{}{}}
+	return &worker{n: n, kind: k, wake: newSignal(), handovers: make(chan *handover), running: map[*Run]struct{}{}}
 }
 
 // start runs jobs that have entered the gate. They have one priority.
