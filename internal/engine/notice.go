@@ -55,23 +55,24 @@ func (n *node) dispatcher() func() (bool, error) {
 		if len(notices) < maxRelayed {
 			mark.advance(at, at)
 		}
-		err = n.publishNotices(notices)
+		marks, err := n.publishNotices(notices)
 		// Under load, larger batches save work at every later step. But the jobs behind these in their
 		// lines would not come in the meantime.
 		if len(notices) >= busyBatch && len(notices) < maxRelayed/2 && lined == 0 {
 			sleep(n.ctx, busySpacing-n.e.now().sub(at))
 		}
-		return len(notices) == maxRelayed, err
+		// After that pause most rows have been claimed, and need no mark.
+		return len(notices) == maxRelayed, errors.Join(err, n.e.chore(n.hard, Write, marks...))
 	}
 }
 
-func (n *node) publishNotices(notices []notice) error {
+// publishNotices returns the statements that record what was sent.
+func (n *node) publishNotices(notices []notice) (marks []Stmt, failure error) {
 	results := n.publish(column(notices, func(x notice) Event {
 		body, _ := json.Marshal(&x) // numbers and an id always encode
 		return Event{RoutingKey: n.e.noticeQueue(x.typ), Body: body, ContentType: "application/json"}
 	}))
 	var sent, unsent []notice
-	var failure error
 	for i, err := range results {
 		// With no queue there is no worker for the type yet, and the first one will sweep.
 		if err == nil || errors.Is(err, ErrUnroutable) || errors.Is(err, ErrRefused) {
@@ -83,7 +84,7 @@ func (n *node) publishNotices(notices []notice) error {
 	if sent != nil && n.e.rig.Probe != nil {
 		n.e.probe(Announced, column(sent, func(x notice) *job { return &job{id: x.ID} })...)
 	}
-	return errors.Join(failure, n.e.chore(n.hard, Write, append(announce(sent, 0), announce(unsent, n.e.now())...)...))
+	return append(announce(sent, 0), announce(unsent, n.e.now())...), failure
 }
 
 func announce(notices []notice, next Instant) []Stmt {
