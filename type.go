@@ -119,9 +119,10 @@ func RetryFor(d time.Duration) Option { return option(func(k *engine.Kind) { k.R
 // That job has the same tenant and payload, and the failed job's id as its key.
 func OnFailure(name string) Option { return option(func(k *engine.Kind) { k.OnFailure = name }) }
 
-// Formerly renames a type. Its keys, its jobs' ids and its waiting jobs carry over, also while
-// processes with the old name still run, and submissions under the old name are still taken. Counts,
-// pauses and limits are kept by name. The database remembers the rename once an App has run with it.
+// Formerly renames a type. Its keys, its jobs' ids, its waiting jobs and its pause carry over, also
+// while processes with the old name still run, and submissions under the old name are still taken.
+// Counts, lists and Concurrency go by name. The database remembers the rename once an App has run with
+// it, and the old name is never free again.
 func Formerly(name string) Option { return option(func(k *engine.Kind) { k.Formerly = name }) }
 
 // Unrelated says that a new type is no old one renamed. Without it or Formerly, a new type is refused

@@ -1,6 +1,8 @@
 package conformance_test
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,7 +15,6 @@ func (w *world) afterCredit() (old onceward.ID) {
 	p.start()
 	b.send("old")
 	b.awaitAcks(1)
-	w.eventually("the names", func() bool { return w.count("names") > 0 })
 	p.stop()
 	credits.submit("waiting")
 	return credits.ID("", "old")
@@ -29,6 +30,10 @@ func TestRenameIsRefusedUnlessExplained(t *testing.T) {
 		w.mentions(p.Run(w.ctx), "Unrelated()")
 		_, err := renamed.Submit(w.ctx, "old", credit{1})
 		w.mentions(err, `no longer has "credit"`)
+
+		p = w.open()
+		p.handle("wallet.credit", apply, onceward.Formerly("credits"))
+		w.mentions(p.Check(), `Formerly("credit")`)
 
 		other := settings{Config: onceward.Config{Name: "another program"}}
 		p = w.open(other)
@@ -72,9 +77,6 @@ func TestRenamedTypeKeepsItsKeysAndJobs(t *testing.T) {
 		w.wantEffects(append(raced, "old", "waiting")...)
 
 		// The database remembers, so the option can go, and a second rename needs only the latest name.
-		w.eventually("the new name", func() bool {
-			return w.number("SELECT count(*) FROM "+w.table("names")+" WHERE name = 'type wallet.credit'") == 1
-		})
 		w.equal("the id with no option", w.open().handle("wallet.credit", apply).ID("", "old"), old)
 		w.equal("the id after two renames", w.open().handle("top-up", apply, onceward.Formerly("wallet.credit")).ID("", "old"), old)
 
@@ -85,19 +87,102 @@ func TestRenamedTypeKeepsItsKeysAndJobs(t *testing.T) {
 	})
 }
 
-func TestJobFromAProcessThatMissedTheRenameIsNotRun(t *testing.T) {
+// producer only submits to wallet.credit, and has not been told of any rename.
+func (w *world) producer() (*process, jobType) {
+	p := w.open(settings{Config: onceward.Config{Name: "api"}})
+	return p, jobType{Type: onceward.Declare[credit](p.App, "wallet.credit"), w: w}
+}
+
+func (w *world) awaitName(name string) {
+	w.eventually(name, func() bool { return w.number("SELECT count(*) FROM "+w.table("names")+" WHERE name = $1", name) == 1 })
+}
+
+func TestJobsFromAProcessThatMissedTheRenameMeetTheOldKeys(t *testing.T) {
 	each(t, func(w *world) {
-		w.afterCredit()
-		unaware := onceward.Declare[credit](w.open(settings{Config: onceward.Config{Name: "api"}}).App, "wallet.credit")
-		receipt, err := unaware.Submit(w.ctx, "old", credit{1})
+		old := w.afterCredit()
+		api, unaware := w.producer()
+		api.start()
+		w.awaitName("program api")
+		repeat, fresh := unaware.submit("old"), unaware.submit("new")
+		conflict, err := unaware.Submit(w.ctx, "waiting", credit{2})
 		w.must(err)
 
 		p := w.open()
-		renamed := p.handle("wallet.credit", apply, onceward.Formerly("credit"))
+		p.handle("wallet.credit", apply)
+		w.mentions(p.Check(), `Formerly("credit")`)
+
+		p = w.open()
+		p.handle("refund", apply, onceward.Unrelated())
+		renamed := p.handle("wallet.credit", apply, onceward.Formerly("credit"), onceward.OnFailure("refund"))
 		p.start()
-		w.mentions(p.ends(receipt.ID, onceward.Failed, 0).Failures[0].Error, "renamed")
-		p.completes(renamed.ID("", "waiting"))
-		w.wantEffects("old", "waiting")
+		p.completes(repeat, fresh, renamed.ID("", "new"), renamed.ID("", "waiting"))
+		w.mentions(string(p.get(repeat).Result), old.String())
+		p.ends(conflict.ID, onceward.Failed, 1)
+		w.awaitNoneDue()
+		w.wantEffects("old", "waiting", "new")
+	})
+}
+
+func TestProcessesThatStartedBeforeARenameDoNotUndoIt(t *testing.T) {
+	each(t, func(w *world) {
+		old := w.afterCredit()
+		api, _ := w.producer()
+		late := w.open(settings{Config: onceward.Config{Name: "second worker"}})
+		late.handle("wallet.credit", apply)
+
+		p := w.open()
+		p.handle("wallet.credit", apply, onceward.Formerly("credit"))
+		p.start()
+		w.awaitName("type wallet.credit")
+		api.start()
+		w.awaitName("program api")
+		w.mentions(late.Run(w.ctx), "was renamed while")
+		w.equal("the id with no option", w.open().handle("wallet.credit", apply).ID("", "old"), old)
+
+		reuse := w.open(settings{Config: onceward.Config{Name: "scoring"}})
+		reuse.handle("credit", apply, onceward.Unrelated())
+		w.mentions(reuse.Check(), `another name for "wallet.credit"`)
+	})
+}
+
+func TestRenamedTypeHasOnePauseAndOneLimit(t *testing.T) {
+	each(t, func(w *world) {
+		w.afterCredit()
+		var running atomic.Int64
+		p := w.open()
+		renamed := p.handle("wallet.credit", func(context.Context, *job) error {
+			defer running.Add(-1)
+			w.equal("jobs running", running.Add(1), int64(1))
+			time.Sleep(300 * time.Millisecond) // time for the other to be claimed
+			return nil
+		}, onceward.Formerly("credit"), onceward.MaxRunning(1))
+		paused := func() []string { return w.texts("SELECT name FROM " + w.table("types") + " WHERE paused ORDER BY name") }
+		w.must(p.Pause(w.ctx, "credit"))
+		id := renamed.submit("new")
+		p.start()
+		w.awaitName("type wallet.credit")
+		w.equal("paused", paused(), []string{"credit", "wallet.credit"})
+		w.must(p.Resume(w.ctx, "wallet.credit"))
+		p.completes(id, renamed.ID("", "waiting"))
+	})
+}
+
+func TestKeysImportedUnderANewNameAreKept(t *testing.T) {
+	each(t, func(w *world) {
+		w.afterCredit()
+		renaming := func(name string) *process {
+			p := w.open()
+			p.handle(name, apply, onceward.Formerly("credit"))
+			return p
+		}
+		unaware, _ := w.producer()
+		_, err := unaware.ImportKeys(w.ctx, "wallet.credit", "", []string{"legacy"})
+		w.must(err)
+		w.mentions(renaming("wallet.credit").Check(), "keys of its own")
+
+		_, err = renaming("top-up").ImportKeys(w.ctx, "top-up", "", []string{"legacy"})
+		w.must(err)
+		w.must(renaming("top-up").Check())
 	})
 }
 
@@ -107,7 +192,6 @@ func TestRenameCannotDropTheNewNamesOwnKeys(t *testing.T) {
 		credits, refunds := p.handle("credit", apply), p.handle("refund", apply)
 		p.start()
 		p.completes(credits.submit("a"), refunds.submit("b"))
-		w.eventually("the names", func() bool { return w.count("names") > 0 })
 
 		p = w.open()
 		p.handle("refund", apply, onceward.Formerly("credit"))

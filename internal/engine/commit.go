@@ -195,7 +195,7 @@ func (e *Engine) followUps(j *job) []*job {
 	switch {
 	case j.succeeds():
 		return j.effects.followUps
-	case j.won && j.try.status == Failed && j.key != "" && j.kind.OnFailure != "":
+	case j.won && j.try.status == Failed && j.key != "" && j.kind.OnFailure != "" && !j.misnamed():
 		f, _ := newJob(e.kind(j.kind.OnFailure), j.tenant, j.id.String(), j.payload) // its key and tenant are valid
 		f.trace = j.trace
 		return []*job{f}

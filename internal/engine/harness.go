@@ -59,7 +59,7 @@ func (s *Stepper) placeTickers(types []string) (err error) {
 
 func (s *Stepper) settleIn() error {
 	n := s.n
-	if _, err := n.recordNames(); err != nil {
+	if err := n.introduce(); err != nil {
 		return err
 	}
 	beats, held, err := n.beat(n.ctx, "")

@@ -15,6 +15,12 @@ func (e *Engine) Import(ctx context.Context, typ, tenant string, keys []string) 
 	if k == nil {
 		return nil, fmt.Errorf("%w: %.160q", ErrUnknownType, typ)
 	}
+	if len(k.names) > 1 { // or the keys would pass for the new name's own
+		kinds := column(k.names, e.kind)
+		if err := e.persist(ctx, func() error { return e.recordNames(ctx, nil, kinds) }); err != nil {
+			return nil, err
+		}
+	}
 	bare := &Kind{Name: k.Name, first: k.first} // it keeps no bodies
 	receipts := make([]Receipt, 0, len(keys))
 	for batch := range slices.Chunk(keys, maxPlainGroup) {

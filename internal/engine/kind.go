@@ -32,8 +32,9 @@ type Kind struct {
 	Formerly               string
 	Unrelated              bool
 
-	// first is the name from which ids are derived.
+	// first is the name from which ids are derived. names are all that it has had, the present one first.
 	first  string
+	names  []string
 	policy *policy
 }
 

@@ -58,10 +58,16 @@ func (t *taking) within(limit int, claim func(limit int) Stmt) error {
 	}
 	var m meter
 	var at Instant
-	return e.transact(w.n.hard, &claimMode, []Stmt{
-		{Op: OpLockType, Args: []any{k.Name}, Scan: scanOne(&m.next)},
-		{Op: OpRunning, Args: []any{k.Name}, Scan: scanOne(&m.running)},
-	}, func() []Stmt {
+	measure := []Stmt{{Op: OpLockType, Args: []any{k.first}, Scan: scanOne(&m.next)}}
+	for _, name := range k.names {
+		measure = append(measure, Stmt{Op: OpRunning, Args: []any{name}, Scan: func(r Row) error {
+			var running int64
+			err := r.Scan(&running)
+			m.running += running
+			return err
+		}})
+	}
+	return e.transact(w.n.hard, &claimMode, measure, func() []Stmt {
 		at = e.now()
 		limit = m.allowance(k, at, limit)
 		if w.throttled.Store(limit == 0); limit == 0 {
@@ -82,7 +88,7 @@ func (t *taking) within(limit int, claim func(limit int) Stmt) error {
 		if len(t.jobs) == 0 && next >= m.next {
 			return nil
 		}
-		return append(t.last(), Stmt{Op: OpPace, Args: []any{k.Name, next}})
+		return append(t.last(), Stmt{Op: OpPace, Args: []any{k.first, next}})
 	})
 }
 
@@ -94,7 +100,10 @@ func (e *Engine) SetPaused(ctx context.Context, typ string, paused bool) error {
 	if err := checkTypeName(typ); err != nil {
 		return err
 	}
-	return e.unavailable(e.transact(ctx, &operatorMode, []Stmt{{Op: OpPause, Args: []any{typ, paused}}}))
+	latest := names{known: map[string]string{}}
+	return e.unavailable(e.transact(ctx, &namingMode, []Stmt{knownNames(latest.known)}, func() []Stmt {
+		return column(latest.all(typ, latest.first(typ)), func(name string) Stmt { return Stmt{Op: OpPause, Args: []any{name, paused}} })
+	}))
 }
 
 // pausedTypes is the statement that fills a set with the paused types.

@@ -50,6 +50,11 @@ func (e *Engine) Run(ctx context.Context, roles Role) error {
 		return err
 	}
 	defer e.node.Store(nil)
+	if roles&Work != 0 {
+		if err := n.introduce(); err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
 
 	// Sources bring work in. Services see it through, so they stop last.
 	var sources, services sync.WaitGroup
@@ -122,9 +127,6 @@ func (e *Engine) newNode(ctx, hard, values context.Context, roles Role) (*node, 
 func (n *node) startSources(sources *sync.WaitGroup, roles Role) {
 	sources.Go(n.scout)
 	if roles&Work != 0 {
-		once := newSignal()
-		once.send()
-		sources.Go(func() { n.repeat("recording the names of job types", once, n.recordNames) })
 		sources.Go(func() { n.repeat("running suspect jobs", n.suspects, n.runSuspects) })
 		sources.Go(func() { n.repeat("taking submissions from SQL", n.intake, n.takeIntake) })
 		sources.Go(func() { n.housekeep("folding counts", 2, n.fold) })

@@ -81,9 +81,6 @@ func (j *job) unfit(at Instant) string {
 	switch {
 	case j.crashes > suspectAt+loneCrashes:
 		return fmt.Sprintf("the process or its connection died %d times while this job ran alone", loneCrashes)
-	case j.misnamed():
-		return "the job was submitted by a process that did not know that its type was renamed, so its key was not checked: " +
-			"cancel it, and submit it again from one that does"
 	case j.expiredAt(at):
 		return fmt.Sprintf("the job did not succeed within %s of its first run", j.kind.RetryFor)
 	}

@@ -158,10 +158,17 @@ func (e *Engine) rerouter(in *inlet) *Kind {
 			if j.key == "" {
 				return errors.New(j.next.reason)
 			}
-			r.follow(j, nil)
 		}
-		result, err := json.Marshal(map[string][]ID{"routed_to": column(jobs, jobID)})
-		r.SetResult(result)
-		return err
+		return r.passOn(jobs)
 	}}).withDefaults()
+}
+
+// passOn submits the jobs that the running one stands for, and names them in its result.
+func (r *Run) passOn(jobs []*job) error {
+	for _, j := range jobs {
+		r.follow(j, nil)
+	}
+	result, err := json.Marshal(map[string][]ID{"routed_to": column(jobs, jobID)})
+	r.SetResult(result)
+	return err
 }

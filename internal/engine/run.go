@@ -42,6 +42,8 @@ func (r *Run) call() (inTime bool) {
 	ctx := r.traced()
 	if invalid := kind.validate(r.Payload); invalid != nil {
 		err = Permanent(invalid)
+	} else if r.job.misnamed() {
+		err = resubmit(ctx, r)
 	} else {
 		err = kind.Handler(ctx, r)
 		// A nil pointer in an error panics here, where it is caught.
