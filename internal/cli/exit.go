@@ -14,12 +14,12 @@ var ErrUnwell = errors.New("not everything is in order")
 
 // The exit codes of the operator's commands.
 const (
-	ExitMistake     = 1
-	ExitRefused     = 2
-	ExitNotFound    = 3
-	ExitUnavailable = 4
-	ExitTimeout     = 5
-	ExitInterrupted = 130
+	exitMistake     = 1
+	exitRefused     = 2
+	exitNotFound    = 3
+	exitUnavailable = 4
+	exitTimeout     = 5
+	exitInterrupted = 130
 )
 
 // errStillOpen is a job that outlasted the wait for it.
@@ -32,15 +32,15 @@ func ExitCode(err error) int {
 	}
 	switch {
 	case is(context.Canceled):
-		return ExitInterrupted
+		return exitInterrupted
 	case is(errStillOpen):
-		return ExitTimeout
+		return exitTimeout
 	case service.Passing(err):
-		return ExitUnavailable
+		return exitUnavailable
 	case is(ErrUnwell, onceward.ErrConflict, onceward.ErrState, onceward.ErrRejected, onceward.ErrTooLarge):
-		return ExitRefused
+		return exitRefused
 	case is(onceward.ErrNotFound, onceward.ErrUnknownType):
-		return ExitNotFound
+		return exitNotFound
 	}
-	return ExitMistake
+	return exitMistake
 }

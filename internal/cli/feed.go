@@ -120,7 +120,7 @@ func (f feed[T]) settle(ctx context.Context, batch []entry[T]) error {
 
 // settled reports an answer that storing the entry again would not change.
 func settled(err error) bool {
-	return err == nil || errors.Is(err, onceward.ErrInvalid) || ExitCode(err) == ExitRefused
+	return err == nil || errors.Is(err, onceward.ErrInvalid) || ExitCode(err) == exitRefused
 }
 
 type countingReader struct {

@@ -91,7 +91,7 @@ func TestALoadThatStoppedCanBeRunAgain(t *testing.T) {
 			page, _ := attached.App.List(ctx, onceward.Filter{})
 			return len(page.Jobs) == 1
 		})
-		if interrupt(); ExitCode(<-ended) != ExitInterrupted {
+		if interrupt(); ExitCode(<-ended) != exitInterrupted {
 			t.Error("the interrupt was not reported")
 		}
 

@@ -51,7 +51,7 @@ func (s *Session) printEvents(events []event) {
 		if next == "" {
 			next = "in line"
 		}
-		t.add(strconv.FormatInt(e.Seq, 10), e.MessageID, e.Exchange, e.RoutingKey, number(e.Size), Age(e.CreatedAt), next, number(e.Refusals), e.Error)
+		t.add(strconv.FormatInt(e.Seq, 10), e.MessageID, e.Exchange, e.RoutingKey, number(e.Size), age(e.CreatedAt), next, number(e.Refusals), e.Error)
 	}
 	t.print(s.Terminal)
 }

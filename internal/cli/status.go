@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/view"
 )
 
 type status struct {
@@ -21,23 +22,10 @@ type status struct {
 }
 
 type typeStatus struct {
-	typeCounts `json:",inline"`
-	Failing    bool      `json:"failing"`
-	OldestDue  time.Time `json:"oldest_due,omitzero"`
-	Limits     limits    `json:"limits,omitzero"`
-}
-
-// typeCounts is onceward.TypeStats with the names that scripts see.
-type typeCounts struct {
-	Type       string `json:"type"`
-	Pending    int64  `json:"pending"`
-	Retrying   int64  `json:"retrying"`
-	Completed  int64  `json:"completed"`
-	Failed     int64  `json:"failed"`
-	Cancelled  int64  `json:"cancelled"`
-	Duplicates int64  `json:"duplicates"`
-	Conflicts  int64  `json:"conflicts"`
-	Paused     bool   `json:"paused"`
+	view.TypeCounts `json:",inline"`
+	Failing         bool      `json:"failing"`
+	OldestDue       time.Time `json:"oldest_due,omitzero"`
+	Limits          limits    `json:"limits,omitzero"`
 }
 
 type outboxStatus struct {
@@ -70,7 +58,9 @@ func (s *Session) Status(ctx context.Context) error {
 		Outbox: outboxStatus{system.Outbox, system.Refused, system.OldestEvent},
 	}
 	for _, p := range system.Processes {
-		st.Workers = append(st.Workers, workerStatus(p))
+		if !view.Silent(p) {
+			st.Workers = append(st.Workers, workerStatus(p))
+		}
 	}
 	return s.Answer(st, func() {
 		s.printTypes(st.Types)
@@ -84,13 +74,13 @@ func (s *Session) Status(ctx context.Context) error {
 func (s *Session) typeStatuses(stats onceward.Stats, system onceward.System) []*typeStatus {
 	types := map[string]*typeStatus{}
 	for _, t := range stats.Types {
-		types[t.Type] = &typeStatus{typeCounts: typeCounts(t), Failing: t.Retrying+t.Failed > 0}
+		types[t.Type] = &typeStatus{TypeCounts: view.TypeCounts(t), Failing: t.Retrying+t.Failed > 0}
 		if t.Pending+t.Retrying > 0 {
 			types[t.Type].OldestDue = system.OldestDue[t.Type]
 		}
 	}
 	for _, h := range s.Config.Handlers {
-		types[h.Name] = cmp.Or(types[h.Name], &typeStatus{typeCounts: typeCounts{Type: h.Name}})
+		types[h.Name] = cmp.Or(types[h.Name], &typeStatus{TypeCounts: view.TypeCounts{Type: h.Name}})
 		types[h.Name].Limits = limitsOf(h)
 	}
 	return slices.SortedFunc(maps.Values(types), func(a, b *typeStatus) int {
@@ -109,7 +99,7 @@ func (s *Session) printTypes(types []*typeStatus) {
 			state = append(state, "PAUSED")
 		}
 		t.add(cmp.Or(typ.Type, noType), cmp.Or(strings.Join(state, ","), "ok"), number(typ.Pending), number(typ.Retrying), number(typ.Failed),
-			number(typ.Completed), number(typ.Cancelled), number(typ.Duplicates), number(typ.Conflicts), Age(typ.OldestDue), typ.Limits.String())
+			number(typ.Completed), number(typ.Cancelled), number(typ.Duplicates), number(typ.Conflicts), age(typ.OldestDue), typ.Limits.String())
 	}
 	t.print(s.Terminal)
 }
@@ -119,7 +109,7 @@ func (s *Session) printShared(st status) {
 	if o := st.Outbox; o.Unsent == 0 {
 		s.Say("Outbox: empty.")
 	} else {
-		s.Say("Outbox: %s unsent, %s refused by the broker, the oldest for %s.", Count(o.Unsent, "event"), number(o.Refused), Age(o.Oldest))
+		s.Say("Outbox: %s unsent, %s refused by the broker, the oldest for %s.", Count(o.Unsent, "event"), number(o.Refused), age(o.Oldest))
 	}
 	if len(st.Workers) == 0 {
 		s.Say("Workers: NONE is running.")
@@ -128,7 +118,7 @@ func (s *Session) printShared(st status) {
 	s.Say("")
 	t := newTable("WORKER", ">PID", ">UP FOR", ">SILENT FOR", ">JOBS")
 	for _, w := range st.Workers {
-		t.add(w.Host, strconv.FormatInt(w.PID, 10), Age(w.StartedAt), Age(w.SeenAt), number(w.Jobs))
+		t.add(w.Host, strconv.FormatInt(w.PID, 10), age(w.StartedAt), age(w.SeenAt), number(w.Jobs))
 	}
 	t.print(s.Terminal)
 }

@@ -144,7 +144,7 @@ func (s *Session) Steer(ctx context.Context, a Action, ids []string, c Consent) 
 		switch {
 		case err == nil:
 			outcome.Count, outcome.Jobs = outcome.Count+1, append(outcome.Jobs, view.Job(after))
-		case ExitCode(err) == ExitRefused:
+		case ExitCode(err) == exitRefused:
 			outcome.Refused = append(outcome.Refused, refusal{job.ID, err.Error()})
 		default:
 			return fmt.Errorf("stopped after %s, at %s: %w", Count(outcome.Count, "job"), job.ID, err)

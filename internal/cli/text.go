@@ -79,8 +79,8 @@ func stamp(t time.Time) string {
 	return t.UTC().Format(time.RFC3339)
 }
 
-// Age writes how long ago a time was.
-func Age(t time.Time) string {
+// age writes how long ago a time was.
+func age(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}

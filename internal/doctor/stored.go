@@ -6,6 +6,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/service"
+	"github.com/onceward/onceward/internal/view"
 )
 
 // stuckAfter is far longer than a working dispatcher leaves an event waiting.
@@ -32,7 +33,7 @@ func (e *exam) stored(ctx context.Context) error {
 	}
 	e.types(stats.Types)
 	e.outbox(system)
-	if len(system.Processes) == 0 && len(system.OldestDue) > 0 {
+	if view.Alive(system.Processes) == 0 && len(system.OldestDue) > 0 {
 		e.add(Warning, "workers", `Start "onceward serve".`, "Jobs are due, and no worker is running.")
 	}
 	return nil

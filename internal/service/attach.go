@@ -54,7 +54,7 @@ func Migrations(ctx context.Context, cfg *config.Config) ([]string, error) {
 	if err := Exists(cfg.Database); err != nil {
 		return nil, err
 	}
-	store, err := OpenStore(cfg.Database, cfg.Namespace)
+	store, err := openStore(cfg.Database, cfg.Namespace)
 	if err != nil {
 		return nil, err
 	}

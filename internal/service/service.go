@@ -55,7 +55,7 @@ func openWith(ctx context.Context, cfg *config.Config, settings onceward.Config)
 
 // connect opens the store and the App. After a failure, s must still be closed.
 func (s *Service) connect(ctx context.Context, cfg *config.Config, settings onceward.Config) (err error) {
-	if s.Store, err = OpenStore(cfg.Database, cfg.Namespace); err != nil {
+	if s.Store, err = openStore(cfg.Database, cfg.Namespace); err != nil {
 		return err
 	}
 	settings.Name, settings.MaxPayload = cfg.Name, cfg.MaxPayload

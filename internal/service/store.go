@@ -35,8 +35,8 @@ type Store struct {
 	close func()
 }
 
-// OpenStore opens a SQLite file, or makes a PostgreSQL pool that has yet to connect.
-func OpenStore(db config.Database, namespace string) (*Store, error) {
+// openStore opens a SQLite file, or makes a PostgreSQL pool that has yet to connect.
+func openStore(db config.Database, namespace string) (*Store, error) {
 	if db.Dialect == sqltext.SQLite {
 		store, err := sqlite.Open(db.Source, sqlite.Namespace(namespace))
 		if err != nil {
