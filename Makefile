@@ -53,9 +53,10 @@ soak:
 	go build -o bin/onceward ./cmd/onceward
 	go run ./internal/cmd/soak -binary bin/onceward -duration $(DURATION) -out "$(RESULTS)"
 
-# Each fuzz target in turn. `make test` runs only their seeds.
+# Each fuzz target in turn. `make test` runs only their seeds. By default Go spends up to a minute
+# shrinking each input that reaches new code, which would leave no time to search.
 FUZZTIME ?= 40s
 fuzz:
 	go run ./internal/cmd/withservers sh -ec 'for package in $(sort $(dir $(shell grep -rl "^func Fuzz" --include="*_test.go" .))); do \
 		for target in $$(go test -list "^Fuzz" $$package | grep "^Fuzz"); do \
-			go test -run "^$$" -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; done; done'
+			go test -run "^$$" -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 50x $$package; done; done'
