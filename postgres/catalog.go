@@ -194,8 +194,10 @@ var catalog = map[engine.Op]statement{
 	engine.OpHead: {pinned: true, sql: `SELECT id FROM {ns}.due WHERE line = $1::uuid ORDER BY place LIMIT 1`},
 	engine.OpLockType: {sql: `
 		INSERT INTO {ns}.types (name) VALUES ($1::text) ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING next_at`},
-	engine.OpRunning: {pinned: true, sql: `SELECT count(*) FROM {ns}.due WHERE owner > 0 AND type = $1::text`},
-	engine.OpPace:    {sql: `UPDATE {ns}.types SET next_at = $2::timestamptz WHERE name = $1::text`},
+	engine.OpRunning: {pinned: true, sql: `
+		SELECT count(*) FROM {ns}.due
+		WHERE owner > 0 AND (type = $1::text OR 'type ' || type IN (SELECT name FROM {ns}.names WHERE value = $1::text))`},
+	engine.OpPace: {sql: `UPDATE {ns}.types SET next_at = $2::timestamptz WHERE name = $1::text`},
 	engine.OpPause: {sql: `
 		INSERT INTO {ns}.types (name, paused) VALUES ($1::text, $2::boolean) ON CONFLICT (name) DO UPDATE SET paused = $2`},
 	engine.OpPaused: {sql: `SELECT name FROM {ns}.types WHERE paused`},

@@ -102,12 +102,14 @@ var catalog = map[engine.Op]statement{
 			AND NOT EXISTS (SELECT 1 FROM {ns}_due WHERE line = ?1) AND NOT EXISTS (SELECT 1 FROM {ns}_outbox WHERE line = ?1)`},
 	engine.OpHead:     {sql: `SELECT id FROM {ns}_due WHERE line = ? ORDER BY place LIMIT 1`},
 	engine.OpLockType: {sql: `SELECT next_at FROM {ns}_types WHERE name = ?`},
-	engine.OpRunning:  {sql: `SELECT count(*) FROM {ns}_due WHERE owner > 0 AND type = ?`},
-	engine.OpPace:     {sql: `INSERT INTO {ns}_types (name, next_at) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET next_at = ?2`},
-	engine.OpPause:    {sql: `INSERT INTO {ns}_types (name, paused) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET paused = ?2`},
-	engine.OpPaused:   {sql: `SELECT name FROM {ns}_types WHERE paused`},
-	engine.OpNames:    {sql: `SELECT name, value FROM {ns}_names`},
-	engine.OpName:     {sql: `INSERT INTO {ns}_names (name, value) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2`},
+	engine.OpRunning: {sql: `
+		SELECT count(*) FROM {ns}_due
+		WHERE owner > 0 AND (type = ?1 OR 'type ' || type IN (SELECT name FROM {ns}_names WHERE value = ?1))`},
+	engine.OpPace:   {sql: `INSERT INTO {ns}_types (name, next_at) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET next_at = ?2`},
+	engine.OpPause:  {sql: `INSERT INTO {ns}_types (name, paused) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET paused = ?2`},
+	engine.OpPaused: {sql: `SELECT name FROM {ns}_types WHERE paused`},
+	engine.OpNames:  {sql: `SELECT name, value FROM {ns}_names`},
+	engine.OpName:   {sql: `INSERT INTO {ns}_names (name, value) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2`},
 	engine.OpTick: {sql: `
 		INSERT INTO {ns}_schedules (id, last_at) VALUES (?1, ?2)
 		ON CONFLICT (id) DO UPDATE SET last_at = CASE WHEN ?3 THEN max(last_at, ?2) ELSE last_at END RETURNING last_at`},

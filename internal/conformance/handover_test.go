@@ -1,8 +1,11 @@
 package conformance_test
 
 import (
+	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward"
 )
@@ -47,12 +50,40 @@ func TestAFailedCommitDoesNotTouchTheRunBehindIt(t *testing.T) {
 
 func TestChainedTransactionsApplyEachMessageOnce(t *testing.T) {
 	eachPostgres(t, func(w *world) {
-		keys := numbered("k", 200)
+		w.exec("CREATE TABLE cards (account bigint REFERENCES accounts DEFERRABLE INITIALLY DEFERRED)")
+		// A key's last digit says how its transaction goes wrong, if it does.
+		keys := numbered("k", 300)
+		var want []string
+		for _, key := range keys {
+			if c := key[len(key)-1]; c > '2' {
+				want = append(want, key)
+			}
+		}
 		var brokers []*memoryBroker
+		var killed tally
 		for range 2 {
-			b := w.broker()
-			p := w.open(settings{conns: 2, Config: onceward.Config{Broker: b}})
-			p.handle("credit", p.inside(applyLive)).Consume(onceward.Source{Queue: payments})
+			var p *process
+			var b *memoryBroker
+			p, _, b = w.consuming(settings{conns: 3}, func(ctx context.Context, j *job) error {
+				return p.inside(func(tx *transaction, j *job) error {
+					if err := tx.exec(insertEffect, j.Key, 1); err != nil {
+						return err
+					}
+					switch j.Key[len(j.Key)-1] {
+					case '0':
+						return tx.exec("INSERT INTO cards VALUES (9)")
+					case '1':
+						j.Queue("UPDATE accounts SET balance = -1")
+					case '2':
+						_ = tx.exec("SELECT 1/0")
+					case '3':
+						if j.Key[len(j.Key)-2] == '0' && killed.add(j.Key) == 1 {
+							j.Queue("SELECT pg_terminate_backend(pg_backend_pid())")
+						}
+					}
+					return nil
+				})(ctx, j)
+			}, onceward.MaxAttempts(1))
 			p.start()
 			brokers = append(brokers, b)
 		}
@@ -60,6 +91,25 @@ func TestChainedTransactionsApplyEachMessageOnce(t *testing.T) {
 		for _, b := range brokers {
 			b.awaitAcks(len(keys))
 		}
-		w.wantEffects(keys...)
+		w.awaitNoneDue()
+		w.wantEffects(want...)
+		w.equal("completed", w.number("SELECT count(*) FROM "+w.table("jobs")+" WHERE status = 'completed' AND attempts = 1"), len(want))
 	})
+}
+
+func TestChainingDoesNotHoldBackAnotherType(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.open(settings{conns: 2})
+		var ended, atStart atomic.Int64
+		slow := p.handle("slow", p.inside(func(*transaction, *job) error { time.Sleep(200 * time.Millisecond); ended.Add(1); return nil }), onceward.Concurrency(2))
+		urgent := p.handle("urgent", p.inside(func(*transaction, *job) error { atStart.Store(ended.Load()); return nil }))
+		slow.submitAll(numbered("slow", 12)...)
+		p.start()
+		w.eventually("a slow job", func() bool { return ended.Load() > 0 })
+		before := ended.Load()
+		p.completes(urgent.submit("urgent"))
+		if n := atStart.Load() - before; n > 6 {
+			w.Errorf("it waited for %d slow jobs, and only 2 were ahead of it", n)
+		}
+	}, onPool)
 }

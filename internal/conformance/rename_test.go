@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/engine"
 )
 
 // afterCredit leaves the world with a completed credit job, "old", and a waiting one, "waiting".
@@ -67,6 +68,9 @@ func TestRenamedTypeKeepsItsKeysAndJobs(t *testing.T) {
 		after.start()
 		after.completes(renamed.ID("", "waiting"))
 
+		w.equal("a new key's id", renamed.submit("new"), engine.JobID("", "credit", "new"))
+		after.completes(renamed.ID("", "new"))
+
 		before.start()
 		raced := numbered("raced", 50)
 		race(2, func(i int) { []*memoryBroker{b, oldQueue}[i].send(append(raced[:50:50], "old")...) })
@@ -74,7 +78,7 @@ func TestRenamedTypeKeepsItsKeysAndJobs(t *testing.T) {
 		oldQueue.awaitAcks(51)
 		_, err := renamed.Submit(w.ctx, "old", credit{2})
 		w.wantError(err, onceward.ErrConflict)
-		w.wantEffects(append(raced, "old", "waiting")...)
+		w.wantEffects(append(raced, "old", "waiting", "new")...)
 
 		// The database remembers, so the option can go, and a second rename needs only the latest name.
 		w.equal("the id with no option", w.open().handle("wallet.credit", apply).ID("", "old"), old)
@@ -136,7 +140,9 @@ func TestProcessesThatStartedBeforeARenameDoNotUndoIt(t *testing.T) {
 		w.awaitName("type wallet.credit")
 		api.start()
 		w.awaitName("program api")
-		w.mentions(late.Run(w.ctx), "was renamed while")
+		w.mentions(late.Run(w.ctx), "was renamed after")
+		_, err := api.ImportKeys(w.ctx, "wallet.credit", "", []string{"legacy"})
+		w.mentions(err, "was renamed after")
 		w.equal("the id with no option", w.open().handle("wallet.credit", apply).ID("", "old"), old)
 
 		reuse := w.open(settings{Config: onceward.Config{Name: "scoring"}})
@@ -156,7 +162,9 @@ func TestRenamedTypeHasOnePauseAndOneLimit(t *testing.T) {
 			time.Sleep(300 * time.Millisecond) // time for the other to be claimed
 			return nil
 		}, onceward.Formerly("credit"), onceward.MaxRunning(1))
-		paused := func() []string { return w.texts("SELECT name FROM " + w.table("types") + " WHERE paused ORDER BY name") }
+		paused := func() []string {
+			return w.texts("SELECT name FROM " + w.table("types") + " WHERE paused ORDER BY name")
+		}
 		w.must(p.Pause(w.ctx, "credit"))
 		id := renamed.submit("new")
 		p.start()
@@ -164,6 +172,51 @@ func TestRenamedTypeHasOnePauseAndOneLimit(t *testing.T) {
 		w.equal("paused", paused(), []string{"credit", "wallet.credit"})
 		w.must(p.Resume(w.ctx, "wallet.credit"))
 		p.completes(id, renamed.ID("", "waiting"))
+	})
+}
+
+func TestAMisnamedJobKeepsItsOrder(t *testing.T) {
+	each(t, func(w *world) {
+		w.afterCredit()
+		unaware := onceward.Declare[credit](w.open(settings{Config: onceward.Config{Name: "api"}}).App, "wallet.credit")
+		_, err := unaware.SubmitAll(w.ctx, item{Key: "1", OrderKey: "account"})
+		w.must(err)
+		p := w.open()
+		order := make(chan string, 3)
+		renamed := p.handle("wallet.credit", func(_ context.Context, j *job) error {
+			if j.Key != "waiting" {
+				order <- j.Key
+			}
+			return nil
+		}, onceward.Formerly("credit"))
+		_, err = renamed.SubmitAll(w.ctx, item{Key: "2", OrderKey: "account"})
+		w.must(err)
+		p.start()
+		w.equal("the order", <-order+<-order, "12")
+	})
+}
+
+func TestALimitHoldsWhileTheOldNameStillRuns(t *testing.T) {
+	each(t, func(w *world) {
+		var running atomic.Int64
+		h := func(context.Context, *job) error {
+			defer running.Add(-1)
+			if n := running.Add(1); n > 1 {
+				w.Errorf("%d ran at once", n)
+			}
+			time.Sleep(time.Second)
+			return nil
+		}
+		before := w.open()
+		credits := before.handle("credit", h, onceward.MaxRunning(1))
+		before.start()
+		w.awaitName("type credit")
+		p := w.open()
+		renamed := p.handle("wallet.credit", h, onceward.Formerly("credit"), onceward.MaxRunning(1))
+		p.start()
+		id := renamed.submit("new")
+		w.eventually("the run", func() bool { return running.Load() == 1 })
+		p.completes(credits.submit("old"), id)
 	})
 }
 

@@ -83,21 +83,27 @@ func (t *taking) stmt(op Op, args ...any) Stmt {
 	}}
 }
 
-// last is what travels with the claim's COMMIT. A claim that a database crash loses costs only a
-// second run, since the fence refuses the first. That is too much where runs must not overlap or are
-// counted, so only those claims wait for the disk.
+// last is what travels with the claim's COMMIT.
 func (t *taking) last() (stmts []Stmt) {
 	if len(t.jobs) == 0 {
 		return nil
 	}
-	k := t.w.kind
-	if !k.limited() && k.RetryFor == 0 && !k.long() && !slices.ContainsFunc(t.jobs, func(j *job) bool { return j.place > 0 }) {
+	if !t.mustLast() {
 		stmts = append(stmts, Stmt{Op: OpRelax})
 	}
 	if !t.loadsLater() {
 		stmts = append(stmts, t.load())
 	}
 	return stmts
+}
+
+// mustLast reports whether the claim waits for the disk. One that a database crash loses costs only a
+// second run, since the fence refuses the first. That is too much where runs must not overlap or are
+// counted, as they are when a job may be what crashes the database.
+func (t *taking) mustLast() bool {
+	k := t.w.kind
+	return k.limited() || k.RetryFor > 0 || k.long() || t.w.n.health.shaky() ||
+		slices.ContainsFunc(t.jobs, func(j *job) bool { return j.place > 0 || j.crashes > 0 })
 }
 
 // loadsLater keeps the reading of payloads off a database's only writer.

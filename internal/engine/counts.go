@@ -37,8 +37,8 @@ func (c counts) add(j *job) {
 	count := func(metric, cause string, n int64) { c[counter{0, j.tenant, j.typ, metric, cause}] += n }
 	if j.counted() {
 		count(metricDuplicates, "", 1)
-	} else if j.repeats() {
-		// The commit that stored the key may have been cut short in its wait for a standby. Only a
+	} else if j.repeats() || j.unsure {
+		// The commit that stored the job may have been cut short in its wait for a standby. Only a
 		// transaction that writes something waits in its turn.
 		count(metricDuplicates, "", 0)
 	}

@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 )
 
 // A live transaction cannot share its commit, but it can share a round trip. When another run is
 // waiting for a connection, that run sends this one's COMMIT in front of its own fence, and keeps the
 // connection. The price is that a fence which waits for a lock delays the news of that commit.
 
-// maxHandovers sends a connection back to its pool now and then, where the application may be waiting.
-const maxHandovers = 16
+// maxChain is how long a connection passes from run to run. Others may be waiting for it at the pool.
+const maxChain = 100 * time.Millisecond
 
 // errNotReached stands for a fence that was not run, because the commit in front of it failed.
 var errNotReached = errors.New("the transaction before it failed")
@@ -45,7 +46,7 @@ func (l chained) Run(ctx context.Context, stmts []Stmt) (int, error) {
 		l.inherited = nil
 		return h.runBefore(stmts)
 	}
-	if stmts[len(stmts)-1].Op == OpCommit && l.handovers < maxHandovers {
+	if stmts[len(stmts)-1].Op == OpCommit && time.Since(l.acquired) < maxChain {
 		h := &handover{from: l.live, ctx: ctx, stmts: stmts, done: make(chan struct{})}
 		select {
 		case l.jobs[0].successors() <- h:

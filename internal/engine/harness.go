@@ -184,7 +184,7 @@ func (s *Stepper) jobs() (tasks []Task, err error) {
 	for name, w := range n.workers {
 		probes.add(name, endOfTime, 0)
 		if paced[name] = new(Instant); w.kind.Rate > 0 {
-			rates = append(rates, Stmt{Op: OpLockType, Args: []any{name}, Scan: scanOne(paced[name])})
+			rates = append(rates, Stmt{Op: OpLockType, Args: []any{w.kind.first}, Scan: scanOne(paced[name])})
 		}
 	}
 	if rates != nil {

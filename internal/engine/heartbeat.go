@@ -165,6 +165,13 @@ func (h *health) record(began time.Time, up, outage bool) {
 	h.changed = make(chan struct{})
 }
 
+// shaky reports whether the database has been away lately.
+func (h *health) shaky() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Since(h.lastOutage) < time.Minute
+}
+
 // until waits for cond, which it calls under the lock.
 func (h *health) until(ctx context.Context, cond func() bool) error {
 	for ctx.Err() == nil {

@@ -15,11 +15,9 @@ func (e *Engine) Import(ctx context.Context, typ, tenant string, keys []string) 
 	if k == nil {
 		return nil, fmt.Errorf("%w: %.160q", ErrUnknownType, typ)
 	}
-	if len(k.names) > 1 { // or the keys would pass for the new name's own
-		kinds := column(k.names, e.kind)
-		if err := e.persist(ctx, func() error { return e.recordNames(ctx, nil, kinds) }); err != nil {
-			return nil, err
-		}
+	// No later check can tell which name these ids came from.
+	if err := e.persist(ctx, func() error { return e.recordNames(ctx, nil, column(k.names, e.kind)) }); err != nil {
+		return nil, err
 	}
 	bare := &Kind{Name: k.Name, first: k.first} // it keeps no bodies
 	receipts := make([]Receipt, 0, len(keys))

@@ -58,16 +58,10 @@ func (t *taking) within(limit int, claim func(limit int) Stmt) error {
 	}
 	var m meter
 	var at Instant
-	measure := []Stmt{{Op: OpLockType, Args: []any{k.first}, Scan: scanOne(&m.next)}}
-	for _, name := range k.names {
-		measure = append(measure, Stmt{Op: OpRunning, Args: []any{name}, Scan: func(r Row) error {
-			var running int64
-			err := r.Scan(&running)
-			m.running += running
-			return err
-		}})
-	}
-	return e.transact(w.n.hard, &claimMode, measure, func() []Stmt {
+	return e.transact(w.n.hard, &claimMode, []Stmt{
+		{Op: OpLockType, Args: []any{k.first}, Scan: scanOne(&m.next)},
+		{Op: OpRunning, Args: []any{k.first}, Scan: scanOne(&m.running)},
+	}, func() []Stmt {
 		at = e.now()
 		limit = m.allowance(k, at, limit)
 		if w.throttled.Store(limit == 0); limit == 0 {

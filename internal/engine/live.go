@@ -21,8 +21,8 @@ type live struct {
 	conn Conn
 	// inherited is the connection's last transaction, until its end has been sent (handover.go).
 	inherited *handover
-	// handovers counts those since conn left its pool.
-	handovers  int
+	// acquired is when conn left its pool.
+	acquired   time.Time
 	handedOver bool
 	// native is the driver's own transaction type, which only the store knows.
 	native any
@@ -98,14 +98,16 @@ func (l *live) begin(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	if h := l.inherited; h != nil {
-		l.conn, l.handovers = h.from.conn, h.from.handovers+1
-	} else if l.conn, err = l.e.driver.Acquire(ctx, Write); err != nil {
-		return err
+		l.conn, l.acquired = h.from.conn, h.from.acquired
+	} else {
+		if l.conn, err = l.e.driver.Acquire(ctx, Write); err != nil {
+			return err
+		}
+		l.acquired = time.Now()
 	}
 	switch err = l.fence(ctx); {
 	case errors.Is(err, errNotReached):
 		l.conn.Release()
-		l.conn, l.handovers = nil, 0
 		return l.begin(ctx)
 	case err == nil && !l.jobs[0].won:
 		return errors.New("another run has it")

@@ -102,13 +102,14 @@ func (j *job) misnamed() bool {
 	return j.key != "" && j.kind.first != j.kind.Name && j.id != JobID(j.tenant, j.kind.first, j.key)
 }
 
-// resubmit is the handler of a misnamed job. It submits the job again under its proper id.
+// resubmit is the handler of a misnamed job. It submits the job again under its proper id, and
+// leaves that its place in line.
 func resubmit(_ context.Context, r *Run) error {
 	j := r.job
 	proper, err := newJob(j.kind, j.tenant, j.key, j.payload)
 	if err != nil {
 		return err
 	}
-	proper.orderKey, proper.priority, proper.message = j.orderKey, j.priority, j.message
+	proper.orderKey, proper.place, proper.priority, proper.message = j.orderKey, j.place, j.priority, j.message
 	return r.passOn([]*job{proper})
 }

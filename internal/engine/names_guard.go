@@ -56,7 +56,7 @@ func (e *Engine) accepting(ctx context.Context) error {
 	return e.outside(ctx)
 }
 
-var errRenamed = errors.New("was renamed while this process was starting: start it again")
+var errRenamed = errors.New("was renamed after this process started: start it again")
 
 // introduce records the node's names before it works, and waits out an outage to do so.
 func (n *node) introduce() error {
@@ -66,7 +66,7 @@ func (n *node) introduce() error {
 	}
 	trouble := troubles{log: n.e.Logger}
 	for tries := int64(1); ; tries++ {
-		err := n.e.recordNames(n.ctx, current, slices.Collect(maps.Values(n.e.kinds)))
+		err := n.e.recordNames(n.ctx, current, filter(slices.Collect(maps.Values(n.e.kinds)), (*Kind).knowsItsName))
 		if err == nil || errors.Is(err, errRenamed) {
 			return err
 		}
@@ -79,18 +79,22 @@ func (n *node) introduce() error {
 	}
 }
 
-// recordNames writes the homes, and the first names of the kinds that this process can answer for.
-// One that it only submits to may have been renamed without its knowing.
+// knowsItsName is false for a type that is only submitted to, which may have been renamed elsewhere.
+func (k *Kind) knowsItsName() bool { return k.Handler != nil || len(k.names) > 1 }
+
+// recordNames writes the homes and the kinds' first names, unless a kind has been renamed since New.
 func (e *Engine) recordNames(ctx context.Context, homes map[string]string, kinds []*Kind) (conflict error) {
-	kinds = filter(kinds, func(k *Kind) bool { return k.Handler != nil || len(k.names) > 1 })
 	known, paused, rows := map[string]string{}, map[string]bool{}, map[string]string{}
 	maps.Copy(rows, homes)
 	err := e.transact(ctx, &namingMode, []Stmt{knownNames(known), pausedTypes(paused)}, func() (stmts []Stmt) {
 		for _, k := range kinds {
 			name := typePrefix + k.Name
-			if rows[name] = k.first; known[name] != e.names.known[name] && known[name] != k.first {
+			if known[name] != e.names.known[name] && known[name] != k.first {
 				conflict = fmt.Errorf("job type %q %w", k.Name, errRenamed)
 				return nil
+			}
+			if k.knowsItsName() {
+				rows[name] = k.first
 			}
 			if !paused[k.Name] && slices.ContainsFunc(k.names, func(other string) bool { return paused[other] }) {
 				stmts = append(stmts, Stmt{Op: OpPause, Args: []any{k.Name, true}})

@@ -140,7 +140,7 @@ const (
 	OpHead
 	// OpLockType locks a type's row, making it if need be: type → when its next job may start.
 	OpLockType
-	// OpRunning: type → how many of its jobs are claimed.
+	// OpRunning: a type's first name → how many of its jobs are claimed, under any of its names.
 	OpRunning
 	// OpPace: type, when its next job may start.
 	OpPace

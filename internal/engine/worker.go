@@ -122,7 +122,9 @@ func (w *worker) forget(j *job) {
 	w.held--
 	w.heldBytes -= len(j.payload)
 	if w.feed(); w.kind.MaxRunning > 0 {
-		w.wake.send()
+		for _, name := range w.kind.names { // they share the limit
+			w.n.workers[name].wake.send()
+		}
 	}
 }
 
