@@ -64,11 +64,11 @@ func (s *Session) admitKeys(ctx context.Context, in Import) error {
 			return err
 		}
 	}
-	if s.Config.Handler(in.Type) != nil {
-		return s.admit(in.Type)
+	if err := s.Admit(s.Config, in.Type); err != nil || s.Config.Handler(in.Type) != nil {
+		return err
 	}
 	// A Go program's type. If that has been renamed, the database knows.
-	onceward.Declare[[]byte](s.App, in.Type, onceward.Unrelated())
+	onceward.Declare[[]byte](s.App, in.Type)
 	return s.App.Check()
 }
 

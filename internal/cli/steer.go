@@ -183,8 +183,10 @@ func (s *Session) Correct(ctx context.Context, id, file string, c Consent) error
 	if malformed := checkJSON(payload); malformed != nil && job.Message == nil && checkJSON(job.Payload) == nil {
 		return malformed
 	}
-	if err := s.Admit(s.Config, job.Type); err != nil {
-		return err
+	if s.Config.Handler(job.Type) != nil {
+		if err := s.Admit(s.Config, job.Type); err != nil {
+			return err
+		}
 	}
 	if !s.JSON {
 		s.field("Payload", body(job.Payload))

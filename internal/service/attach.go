@@ -82,17 +82,14 @@ func openBare(ctx context.Context, cfg *config.Config, settings onceward.Config)
 }
 
 // Admit lets an attached App check and compare the payloads of a type as serve would. It leaves out
-// what the handler does, so the App must not be run. It ignores a type that the config lacks.
+// what the handler does, so the App must not be run. A type that the config lacks stays unknown.
 func (s *Service) Admit(cfg *config.Config, typ string) error {
 	wanted := cfg.Handler(typ)
-	if wanted == nil {
-		return nil
-	}
 	// The others are named too, or a new type would seem to have taken their place.
 	outline := config.Config{Database: cfg.Database}
 	for _, h := range cfg.Handlers {
 		bare := config.Handler{At: h.At, Name: h.Name, Formerly: h.Formerly, Unrelated: h.Unrelated}
-		if h.Name == wanted.Name {
+		if wanted != nil && h.Name == wanted.Name {
 			bare.Schema, bare.Compare = h.Schema, h.Compare
 		}
 		outline.Handlers = append(outline.Handlers, bare)
