@@ -156,3 +156,13 @@ func TestAStuckOutboxIsAProblem(t *testing.T) {
 		servetest.Contains(t, text(t, e.findings), want)
 	}
 }
+
+func TestARoleNamedAsTheSchema(t *testing.T) {
+	t.Parallel()
+	db := servetest.Database(testenv.Postgres(t))
+	for namespace, want := range map[string]bool{db.Rows(t, "SELECT current_user::text"): true, "another": false} {
+		if findings := examine(t, fmt.Sprintf("namespace = %q", namespace), db, ""); strings.Contains(findings, "warning role") != want {
+			t.Errorf("with the namespace %s:\n%s", namespace, findings)
+		}
+	}
+}

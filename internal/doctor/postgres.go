@@ -28,24 +28,27 @@ func (p postgresServer) prepare(ctx context.Context, sql string) error {
 	return err
 }
 
-// serverSettings are those on which a commit's survival depends.
+// serverSettings are those on which it depends where a commit goes, and whether it survives.
 type serverSettings struct {
 	fsync, fullPageWrites, synchronousCommit, standbyNames string
 	readOnly                                               bool
+	// shadowed says that "$user" puts Onceward's schema on the search path.
+	shadowed bool
 	// A role without pg_monitor sees that there are standbys, but not whether they are synchronous.
 	standbys, asynchronous, hidden int
 }
 
 const readSettings = `SELECT current_setting('fsync'), current_setting('full_page_writes'), current_setting('synchronous_commit'),
 	current_setting('synchronous_standby_names'), current_setting('transaction_read_only') = 'on',
+	current_user = $1 AND current_setting('search_path') LIKE '%$user%',
 	count(*), count(*) FILTER (WHERE sync_state IN ('async', 'potential')), count(*) FILTER (WHERE sync_state IS NULL)
 	FROM pg_catalog.pg_stat_replication`
 
 func (p postgresServer) durability(ctx context.Context, e *exam) (bool, error) {
 	var s serverSettings
 	// Unprepared, so that a pooler's trouble with that is left to the store, whose error has the remedy.
-	err := p.conn.QueryRow(ctx, readSettings, pgx.QueryExecModeExec).Scan(&s.fsync, &s.fullPageWrites, &s.synchronousCommit,
-		&s.standbyNames, &s.readOnly, &s.standbys, &s.asynchronous, &s.hidden)
+	err := p.conn.QueryRow(ctx, readSettings, pgx.QueryExecModeExec, e.cfg.Namespace).Scan(&s.fsync, &s.fullPageWrites, &s.synchronousCommit,
+		&s.standbyNames, &s.readOnly, &s.shadowed, &s.standbys, &s.asynchronous, &s.hidden)
 	if err == nil {
 		s.judge(e)
 	}
@@ -71,6 +74,10 @@ func (s serverSettings) judge(e *exam) {
 	}
 	if s.readOnly {
 		e.add(Problem, "database", "Point serve at the primary, with a role that may write.", "This connection is read-only.")
+	}
+	if s.shadowed {
+		e.add(Warning, "role", "Use a role of another name, or run: ALTER ROLE CURRENT_USER SET search_path = public",
+			"The role is named as the schema %q, so a table that it creates goes there, and hides one of that name in public.", e.cfg.Namespace)
 	}
 	s.judgeStandbys(e)
 }
