@@ -76,7 +76,7 @@ func (s *site) collide(app *onceward.App, payment int) {
 		WHERE NOT granted AND datname = current_database()`
 	s.deliver(app, func() {
 		lock := must(s.ownerPool.Begin(s.t.Context()))
-		defer lock.Rollback(s.t.Context())
+		defer func() { check(s.t, lock.Rollback(s.t.Context())) }()
 		must(lock.Exec(s.t.Context(), "SELECT FROM accounts FOR UPDATE"))
 		testenv.Eventually(s.t, "both consumers to wait", func() bool {
 			s.publish(payment, payment, 1)
@@ -148,7 +148,11 @@ func restrictedRole(s *site) {
 	_, err = onceward.New(ctx, s.store, onceward.Config{NoMigrate: true})
 	s.wantText(fmt.Sprint(err), "migrat")
 
-	s.shell(0, "./prepare.sh && ./prepare.sh")
+	s.shell(0, `onceward migrate --database "$OWNER_URL"`)
+	s.wantText(s.shell(1, `onceward status --database "$APP_URL"`), "permission denied")
+	s.shell(0, `psql -f grants.sql "$OWNER_URL" && onceward status --database "$APP_URL"`)
+
+	s.shell(0, "./prepare.sh") // it is safe to repeat
 	for _, ddl := range []string{"CREATE TABLE onceward.mine ()", "DROP TABLE onceward.jobs", "TRUNCATE onceward.jobs"} {
 		_, err := s.pool.Exec(ctx, ddl)
 		s.wantText(fmt.Sprint(err), "SQLSTATE 42501")

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -63,7 +64,7 @@ func startCluster(t *testing.T) *cluster {
 		t.Fatalf("%v: %s", err, out)
 	}
 	psql := server.Command(t.Context(), "psql")
-	c.env = append(psql.Env, "PATH="+bin+":"+filepath.Dir(psql.Path)+":"+os.Getenv("PATH"))
+	c.env = slices.Concat(psql.Env, []string{"PATH=" + bin + ":" + filepath.Dir(psql.Path) + ":" + os.Getenv("PATH")})
 	return c
 }
 
@@ -104,8 +105,8 @@ func (c *cluster) newSite(t *testing.T) *site {
 	s.channel = must(s.conn.Channel())
 	t.Cleanup(func() {
 		s.broker.Close()
-		s.channel.QueueDelete(s.name, false, false, false)
-		s.channel.ExchangeDelete(s.name, false, false)
+		_, _ = s.channel.QueueDelete(s.name, false, false, false)
+		_ = s.channel.ExchangeDelete(s.name, false, false)
 		s.conn.Close()
 	})
 	check(t, s.channel.ExchangeDeclare(s.name, "topic", true, false, false, false, nil))
@@ -217,7 +218,7 @@ func (s *site) runNew(app *onceward.App) (stop func()) {
 	check(s.t, s.pool.QueryRow(s.t.Context(), "SELECT installation FROM onceward.meta").Scan(&installation))
 	s.t.Cleanup(func() {
 		for _, typ := range []string{"credit", "deposit"} {
-			s.channel.QueueDelete("onceward."+installation+"."+typ, false, false, false)
+			_, _ = s.channel.QueueDelete("onceward."+installation+"."+typ, false, false, false)
 		}
 	})
 	return s.subscribe(func(ctx context.Context) error { return app.Run(ctx) })
