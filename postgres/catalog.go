@@ -40,8 +40,9 @@ var locks = map[engine.Lock]string{
 	engine.Shared:    `, set_config('lock_timeout', '5s', true), pg_advisory_xact_lock_shared({lock}, 1), set_config('lock_timeout', $1, true)`,
 	engine.Exclusive: `, set_config('lock_timeout', '5s', true), pg_advisory_xact_lock({lock}, 1), set_config('lock_timeout', $1, true)`,
 	// For a role named as the schema, "$user" would put the setup statements' tables among ours, where
-	// they would hide the application's own.
-	engine.Schema: `, pg_advisory_xact_lock({lock}, 2), CASE current_user WHEN '{name}'
+	// they would hide the application's own. OpHidden needs the path as it was.
+	engine.Schema: `, pg_advisory_xact_lock({lock}, 2), set_config('onceward.path', current_setting('search_path'), true),
+		CASE current_user WHEN '{name}'
 		THEN set_config('search_path', replace(current_setting('search_path'), '"$user"', '""'), true) END`,
 }
 
@@ -74,6 +75,12 @@ var catalog = map[engine.Op]statement{
 	// to_regclass would answer from a cache that can be older than the migration lock.
 	engine.OpInstalled: {sql: `SELECT count(*) FROM pg_catalog.pg_tables WHERE schemaname = '{name}' AND tablename = 'meta'`},
 	engine.OpVersion:   {sql: `SELECT version, installation FROM {ns}.meta`},
+	engine.OpHidden: {sql: `
+		WITH tables AS NOT MATERIALIZED (SELECT nspname, relname FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+			WHERE relkind IN ('r', 'p', 'v', 'm', 'f'))
+		SELECT format('%I.%I', theirs.nspname, relname) FROM tables ours JOIN tables theirs USING (relname)
+		WHERE current_user = '{name}' AND concat(current_setting('onceward.path', true), current_setting('search_path')) LIKE '%$user%'
+			AND ours.nspname = '{name}' AND theirs.nspname <> '{name}' AND theirs.nspname = ANY(current_schemas(false)) LIMIT 1`},
 
 	engine.OpInsert: {sql: `
 		INSERT INTO {ns}.jobs (id, tenant, type, key, fingerprint, result, shelf, status, attempts, cause, finished_at, payload, extras, created_at)

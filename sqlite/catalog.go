@@ -31,6 +31,7 @@ var catalog = map[engine.Op]statement{
 	engine.OpLeave:     {sql: `RELEASE {ns}_joined`},
 	engine.OpUndo:      {sql: `ROLLBACK TO {ns}_joined; RELEASE {ns}_joined`},
 	engine.OpInstalled: {sql: `SELECT count(*) FROM sqlite_master WHERE name = '{ns}_meta'`},
+	engine.OpHidden:    {sql: `SELECT '' WHERE false`},
 	engine.OpVersion:   {sql: `SELECT version, installation FROM {ns}_meta`},
 
 	engine.OpInsert: {echo: true, sql: `

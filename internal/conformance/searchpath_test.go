@@ -32,3 +32,20 @@ func TestSetupTablesStayOutOfANamespaceNamedLikeTheRole(t *testing.T) {
 		w.equal("schemas with "+table, schemas, []string{schema})
 	}
 }
+
+func TestANamespaceNamedLikeTheRoleCannotHideATable(t *testing.T) {
+	t.Parallel()
+	w := &world{T: t, ctx: t.Context()}
+	pool, err := pgxpool.New(w.ctx, testenv.Postgres(t))
+	w.must(err)
+	t.Cleanup(pool.Close)
+	start := func(sql string) error {
+		_, err := pool.Exec(w.ctx, sql)
+		w.must(err)
+		_, err = onceward.New(w.ctx, postgres.FromPool(pool, postgres.Namespace(pool.Config().ConnConfig.User)), onceward.Config{})
+		return err
+	}
+	w.mentions(start("CREATE TABLE jobs (title text)"), `hides "public.jobs"`)
+	w.must(start("ALTER TABLE jobs RENAME title TO name; ALTER TABLE jobs RENAME TO ledger")) // the refusal left no schema
+	w.mentions(start("CREATE TABLE IF NOT EXISTS ledger (name text)"), `hides "public.ledger"`)
+}

@@ -58,12 +58,17 @@ func Migrations(ctx context.Context, driver Driver) ([]string, error) {
 // version reads the schema's version, zero if there is none, and with it the installation's name.
 func (e *Engine) version(ctx context.Context, db Runner) (int, error) {
 	var installed, version int64
+	var hidden string
 	_, err := db.Run(ctx, []Stmt{{Op: OpInstalled, Scan: scanOne(&installed)}})
 	if err == nil && installed != 0 {
-		_, err = db.Run(ctx, []Stmt{{Op: OpVersion, Scan: scanOne(&version, &e.installation)}})
+		_, err = db.Run(ctx, []Stmt{{Op: OpVersion, Scan: scanOne(&version, &e.installation)}, {Op: OpHidden, Scan: scanOne(&hidden)}})
 	}
 	if err != nil {
 		return 0, fmt.Errorf("reading the schema version: %w", e.unavailable(err))
+	}
+	if hidden != "" {
+		return 0, fmt.Errorf("the role has the name of Onceward's schema, so a table there hides %q from it: use a role or a "+
+			"namespace of another name, or run ALTER ROLE CURRENT_USER SET search_path = public", hidden)
 	}
 	if known := len(e.driver.Migrations()); int(version) > known {
 		return 0, fmt.Errorf("the database has schema version %d and this program knows only %d: upgrade the program", version, known)

@@ -43,6 +43,8 @@ const (
 	OpInstalled
 	// OpVersion → version, installation.
 	OpVersion
+	// OpHidden → an application's table that the schema hides from it, if there is one.
+	OpHidden
 )
 
 // Jobs. An outcome is the columns status, attempts, cause, finished, payload and extras. A job's shelf
