@@ -41,7 +41,7 @@ func queueRows() []row {
 		},
 		{
 			name: "live/postgres", title: "Live transaction, PostgreSQL",
-			work: work{Live: true}, measure: measureQueue, figures: faster(1.2, 2),
+			work: work{Live: true}, measure: measureQueue, figures: faster(1.2, 2), seconds: 3,
 			contenders: []contender{
 				library(oncewardConsume, 8000), handWritten(7000),
 				library(oncewardConsume, 8000).pinned("Onceward, 16 connections", settings{Pool: 16}),
