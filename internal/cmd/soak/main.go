@@ -4,7 +4,7 @@
 //	make soak DURATION=20m
 //
 // It starts its own PostgreSQL and RabbitMQ, and writes samples, logs and a verdict to a folder. In a
-// run of under ten minutes, the warm-up and single faults can look like growth.
+// run of under ten minutes, the warm-up and single faults can look like growth, or hide it.
 package main
 
 import (

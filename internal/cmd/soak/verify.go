@@ -80,23 +80,29 @@ func (s *site) empty(ctx context.Context) error {
 
 // verifyRecords shows that retries and retention were at work, and that nothing else failed.
 func (s *site) verifyRecords(ctx context.Context, v *verdict) error {
-	// The first jobs have outlived every retention period by then.
-	expired := s.soak.duration >= 3*time.Minute
-	for _, c := range []struct {
+	type expectation struct {
 		what, where string
-		ok          func(int) bool
-	}{
-		{"stray failures", "status = 'failed' AND type <> 'failing'", func(n int) bool { return n == 0 }},
-		{"retried jobs", "type = 'retried' AND attempts > 1", func(n int) bool { return n > 0 }},
-		{"duplicates", "type = 'message' AND duplicates > 0", func(n int) bool { return n > 0 }},
-		{"payloads gone", "type = 'http' AND payload IS NULL", func(n int) bool { return n > 0 || !expired }},
-		{"first key kept", "type = 'expiring' AND key = '0'", func(n int) bool { return n == 0 || !expired }},
-	} {
+		some        bool // or else none
+	}
+	expectations := []expectation{
+		{"stray failures", "status = 'failed' AND type <> 'failing'", false},
+		{"retried jobs", "type = 'retried' AND attempts > 1", true},
+		{"duplicates", "type = 'message' AND duplicates > 0", true},
+	}
+	// The first jobs have outlived every retention period by then.
+	if s.soak.duration >= 3*time.Minute {
+		expectations = append(expectations,
+			expectation{"payloads gone", "type = 'http' AND payload IS NULL", true},
+			expectation{"overdue keys", "type = 'expiring' AND key = '0'", false})
+	} else {
+		v.note("        the run is too short to judge retention")
+	}
+	for _, c := range expectations {
 		n, err := s.count(ctx, "SELECT count(*) FROM {}jobs WHERE "+c.where)
 		if err != nil {
 			return err
 		}
-		v.check(c.ok(n), "%-14s %6d", c.what, n)
+		v.check((n > 0) == c.some, "%-14s %6d", c.what, n)
 	}
 	return nil
 }
