@@ -87,7 +87,7 @@ func TestOnlyTrueBlocksPass(t *testing.T) {
 		"```sql\nSELECT 2;\n```":                   false,
 		"```sh\nonceward help\n```":                false,
 		"```\nanything\n```":                       false,
-		"```toml\nlog_levle = 'warn'\n```":         false,
+		"```toml\nlog_depth = 'warn'\n```":         false,
 	} {
 		if err := sample.sources().vouch(t, parse("README.md", text).blocks[0]); (err == nil) != want {
 			t.Errorf("%q: %v", text, err)

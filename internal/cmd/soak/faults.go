@@ -10,6 +10,11 @@ import (
 	"github.com/onceward/onceward/internal/faultnet"
 )
 
+type fault struct {
+	name   string
+	inject func() error
+}
+
 // injectFaults takes the faults in turn, with a calm before each. A run of twenty minutes has about
 // ten of each, and a short run has shorter ones.
 func (s *soak) injectFaults(p pacer) error {
@@ -21,31 +26,28 @@ func (s *soak) injectFaults(p pacer) error {
 			do(proxy)
 		}
 	}
-	cut := func() error { all((*faultnet.Proxy).Cut); return nil }
-	faults := []struct {
-		name   string
-		inject func() error
-	}{
-		{"cut", cut},
+	cut := fault{"cut", func() error { all((*faultnet.Proxy).Cut); return nil }}
+	faults := []fault{
+		cut,
 		{"postgres-kill", func() error { return errors.Join(s.postgres.Kill(), s.postgres.Start(p.ctx)) }},
 		{"sqlite-lock", func() error { return onSQLite.holdWriteLock(p.ctx, calm/3) }},
 		{"silence", func() error {
 			all((*faultnet.Proxy).Blackhole)
 			defer all((*faultnet.Proxy).Restore)
-			return errors.Join(pause(p.ctx, calm), cut())
+			return errors.Join(pause(p.ctx, calm), cut.inject())
 		}},
-		{"cut", cut},
+		cut,
 		{"rabbitmq-kill", func() error { return errors.Join(s.broker.Kill(), s.broker.Start(p.ctx)) }},
 	}
 	return p.every(0, func(n int) error {
 		if err := pause(p.ctx, min(calm, time.Until(p.end))); err != nil || time.Now().After(p.end) {
 			return err
 		}
-		fault := faults[n%len(faults)]
-		log.Print(fault.name)
-		s.faults[fault.name]++
-		if err := fault.inject(); err != nil {
-			return fmt.Errorf("%s: %w", fault.name, err)
+		next := faults[n%len(faults)]
+		log.Print(next.name)
+		s.faults[next.name]++
+		if err := next.inject(); err != nil {
+			return fmt.Errorf("%s: %w", next.name, err)
 		}
 		return nil
 	})
