@@ -11,8 +11,8 @@ import (
 // DropCommitReply lets one PostgreSQL COMMIT through, drops its reply and closes that connection.
 // The returned channel is closed once the server has committed. A later call replaces this one.
 //
-// With a marker, it waits for a transaction that carries those bytes, in either direction, after
-// this call. Choose a value, such as a key, and not SQL text, which a client that has prepared the
+// With a marker, it waits for a transaction in which the client sends those bytes, after this
+// call. Choose a value, such as a key, and not SQL text, which a client that has prepared the
 // statement does not send again. Connections that use TLS cannot be read and are never chosen.
 func (p *Proxy) DropCommitReply(marker []byte) <-chan struct{} {
 	t := &trap{marker: bytes.Clone(marker), sprung: make(chan struct{})}
@@ -110,9 +110,6 @@ func (w *commitWatch) negotiate() (unframed int) {
 // springs reports whether message is the reply to drop.
 func (w *commitWatch) springs(message []byte) bool {
 	t := w.armed.Load()
-	if t != nil && bytes.Contains(message, t.marker) {
-		w.marked = t
-	}
 	switch message[0] {
 	case 'C', 'E':
 		w.executed = true

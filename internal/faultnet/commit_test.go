@@ -34,7 +34,6 @@ func TestDropCommitReply(t *testing.T) {
 	for _, c := range []struct{ name, marker, sslmode, statement string }{
 		{"no marker", "", "disable", "SELECT 1"},
 		{"marker in a request", "needle", "disable", "SELECT length('needle')"},
-		{"marker in a reply", "needle", "disable", "SELECT 'nee' || 'dle'"},
 		{"after TLS was declined", "needle", "prefer", "SELECT 'needle', repeat('x', 200000)"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
