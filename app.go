@@ -89,7 +89,7 @@ const (
 
 // Run takes on the roles, or all of them if none is named, until ctx ends. It then lets running jobs
 // finish, gives back the rest with no attempt spent, and returns nil. It rides out any outage: its
-// only errors are mistakes in setting up, which it returns at once.
+// only errors are mistakes in setting up, which it returns at once, and a type that was renamed after New.
 func (a *App) Run(ctx context.Context, roles ...Role) error {
 	var all Role
 	for _, role := range roles {

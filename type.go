@@ -122,12 +122,14 @@ func OnFailure(name string) Option { return option(func(k *engine.Kind) { k.OnFa
 // Formerly renames a type. Its keys, its jobs' ids, its waiting jobs and its pause carry over, also
 // while processes with the old name still run, and submissions under the old name are still taken.
 // Counts, lists and Concurrency go by name. The database remembers the rename once an App has run with
-// it, and the old name is never free again.
+// it in the Work role, and the old name is never free again.
 func Formerly(name string) Option { return option(func(k *engine.Kind) { k.Formerly = name }) }
 
-// Unrelated says that a new type is no old one renamed. Without it or Formerly, a new type is refused
-// if the same program or queue last had a type with completed jobs that the App now lacks.
-func Unrelated() Option { return option(func(k *engine.Kind) { k.Unrelated = true }) }
+// UnrelatedTo says that a new type is none of these old ones renamed. Without it or Formerly, a new
+// type is refused if the same program or queue last had a type with completed jobs that the App now lacks.
+func UnrelatedTo(names ...string) Option {
+	return option(func(k *engine.Kind) { k.UnrelatedTo = names })
+}
 
 // Validate checks each payload. A submission that it refuses gives ErrRejected and is not stored; a
 // message that it refuses fails at once.

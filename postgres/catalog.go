@@ -39,6 +39,7 @@ var locks = map[engine.Lock]string{
 	engine.NoLock:    ``,
 	engine.Shared:    `, set_config('lock_timeout', '5s', true), pg_advisory_xact_lock_shared({lock}, 1), set_config('lock_timeout', $1, true)`,
 	engine.Exclusive: `, set_config('lock_timeout', '5s', true), pg_advisory_xact_lock({lock}, 1), set_config('lock_timeout', $1, true)`,
+	engine.Naming:    `, pg_advisory_xact_lock({lock}, 3)`,
 	// For a role named as the schema, "$user" would put the setup statements' tables among ours, where
 	// they would hide the application's own. OpHidden needs the path as it was.
 	engine.Schema: `, pg_advisory_xact_lock({lock}, 2), set_config('onceward.path', current_setting('search_path'), true),

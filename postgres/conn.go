@@ -67,6 +67,14 @@ func (c *conn) close() {
 
 func (c *conn) Run(ctx context.Context, stmts []engine.Stmt) (int, error) {
 	i, err := c.run(ctx, stmts)
+	if err == nil && ctx.Err() != nil {
+		// A pool may answer the end of ctx with a cancel, and a COMMIT whose wait for the standby is
+		// cancelled reports success.
+		if at := slices.IndexFunc(stmts, func(s engine.Stmt) bool { return s.Op == engine.OpCommit }); at >= 0 {
+			c.close()
+			i, err = at, ctx.Err()
+		}
+	}
 	if err == nil {
 		return len(stmts), nil
 	}
@@ -271,14 +279,4 @@ func read(result *pgconn.ResultReader, s *engine.Stmt, main bool) (err error) {
 		return errRolledBack
 	}
 	return err
-}
-
-func scanAll(rows pgx.Rows, scan func(engine.Row) error) error {
-	defer rows.Close()
-	for rows.Next() {
-		if err := scan(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }

@@ -34,8 +34,10 @@ func lendTx(lent engine.Conn, run *engine.Run) (pgx.Tx, func(bool), error) {
 	socket := c.pgx.PgConn().Conn()
 	return &liveTx{loan: l}, func(force bool) {
 		if !force {
-			defer context.AfterFunc(run.Context(), func() { _ = socket.Close() })()
-			l.finish()
+			spare := context.AfterFunc(run.Context(), func() { _ = socket.Close() })
+			if l.finish(); !spare() {
+				c.close() // or its pool would lend it out again
+			}
 			return
 		}
 		// The handler may be in the middle of a call. Only the socket is safe to touch.

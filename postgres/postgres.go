@@ -1,5 +1,6 @@
 // Package postgres keeps Onceward's jobs in PostgreSQL 13 or later, through the application's own
-// connection pool. It uses no session state, so the pool may sit behind a transaction-mode pooler.
+// connection pool. Its only session state is prepared statements, as the pool's query mode allows, so
+// the pool may sit behind a transaction-mode pooler.
 package postgres
 
 import (
@@ -48,7 +49,8 @@ func (s *PoolStore) Tx(ctx context.Context) (pgx.Tx, error) {
 	return engine.Lend(ctx, s.driver, lendTx)
 }
 
-// Join lets Type.SubmitTx and App.PublishTx write in the caller's own transaction.
+// Join lets Type.SubmitTx and App.PublishTx write in the caller's own transaction. The result is
+// an onceward.Tx.
 func (s *PoolStore) Join(tx pgx.Tx) engine.Runner {
 	return joined{s.driver, func(ctx context.Context, sql string, args []any, scan func(engine.Row) error) error {
 		rows, err := tx.Query(ctx, sql, args...)
@@ -63,7 +65,8 @@ func (s *PoolStore) Join(tx pgx.Tx) engine.Runner {
 type DBStore struct{ driver *driver }
 
 // FromDB returns a store that borrows the pool's connections, and keeps one while an App runs. The
-// pool must use pgx's driver, and should keep as many idle connections as it may open.
+// pool must use pgx's driver, and should keep as many idle connections as it may open. With no limit on
+// open connections, Onceward assumes 17.
 func FromDB(db *sql.DB, options ...Option) *DBStore {
 	writers := db.Stats().MaxOpenConnections - 1
 	if writers < 0 {
@@ -103,22 +106,4 @@ func (s *DBStore) Join(tx *sql.Tx) engine.Runner {
 	return joined{s.driver, func(ctx context.Context, sql string, args []any, scan func(engine.Row) error) error {
 		return sqlloan.Query(ctx, tx, sql, args, scan)
 	}}
-}
-
-// joined runs the engine's statements in a caller's transaction.
-type joined struct {
-	driver *driver
-	query  func(ctx context.Context, sql string, args []any, scan func(engine.Row) error) error
-}
-
-func (j joined) Run(ctx context.Context, stmts []engine.Stmt) (int, error) {
-	for i, s := range stmts {
-		if s.Op == engine.OpEnter || s.Op == engine.OpLeave {
-			continue
-		}
-		if err := j.query(ctx, j.driver.catalog[s.Op].sql, plainArgs(s.Args), s.Scan); err != nil {
-			return i, err
-		}
-	}
-	return len(stmts), nil
 }

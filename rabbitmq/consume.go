@@ -26,6 +26,7 @@ const (
 
 // Consume hands the queue's messages to sub.Deliver, and subscribes again after every failure.
 // Once ctx ends it waits for those messages to be settled, acknowledges them and returns.
+// It is for the App's own use.
 func (b *Broker) Consume(ctx context.Context, sub engine.Subscription) {
 	ctx, cancel := b.untilClosed(ctx)
 	defer cancel()

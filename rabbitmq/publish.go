@@ -13,7 +13,7 @@ var errPending = errors.New("pending")
 
 // Publish sends the events as persistent, mandatory messages and returns one result for each.
 // Nil means confirmed and not returned. After an error that is not a verdict on the event itself
-// (unroutable or refused), the event may or may not have arrived.
+// (unroutable or refused), the event may or may not have arrived. It is for the App's own use.
 func (b *Broker) Publish(ctx context.Context, events []engine.Event) []error {
 	results := make([]error, len(events))
 	if len(events) == 0 {

@@ -82,10 +82,10 @@ func transfers(t *testing.T, path string) (debits int) {
 	return debits
 }
 
-func expectTransfers(t *testing.T, path string, want int) {
+func expectTwoTransfers(t *testing.T, path string) {
 	t.Helper()
-	if got := transfers(t, path); got != want {
-		t.Errorf("%s has %d transfers, want %d", path, got, want)
+	if got := transfers(t, path); got != 2 {
+		t.Errorf("%s has %d transfers, want 2", path, got)
 	}
 }
 
@@ -180,12 +180,12 @@ func TestRestoreWhateverIsLeftOfTheDatabase(t *testing.T) {
 			must(t, mishap(path))
 			kept, err := sqlite.Restore(t.Context(), backup, path)
 			if must(t, err); name == "killed" || name == "behind a link" {
-				expectTransfers(t, kept, 2)
+				expectTwoTransfers(t, kept)
 			} else if kept == "" {
 				t.Error("nothing was kept")
 			}
 			must(t, openBooks(t, path).transfer())
-			expectTransfers(t, path, 2)
+			expectTwoTransfers(t, path)
 		})
 	}
 	dir := t.TempDir()
@@ -207,7 +207,7 @@ func TestRestoreLeavesAnOpenDatabaseAlone(t *testing.T) {
 	if kept, err := sqlite.Restore(t.Context(), backup, b.path); !errors.Is(err, sqlite.ErrInUse) || kept != "" {
 		t.Errorf("got %q, %v", kept, err)
 	}
-	expectTransfers(t, b.path, 2)
+	expectTwoTransfers(t, b.path)
 	must(t, os.WriteFile(b.path, bytes.Repeat([]byte("junk"), 1024), 0o600))
 	if _, err := sqlite.Restore(t.Context(), backup, b.path); !errors.Is(err, sqlite.ErrInUse) {
 		t.Errorf("once it is damaged: %v", err)
@@ -221,7 +221,7 @@ func TestAProcessWhoseFileWasDeletedCannotHarmTheRestoredOne(t *testing.T) {
 	must(t, err)
 	restored := openBooks(t, b.path)
 	must(t, errors.Join(restored.transfer(), b.transfer(), b.transfer(), b.Close()))
-	expectTransfers(t, restored.crash(), 2)
+	expectTwoTransfers(t, restored.crash())
 }
 
 func TestRestoreRefusesABadBackup(t *testing.T) {
@@ -239,7 +239,7 @@ func TestRestoreRefusesABadBackup(t *testing.T) {
 	if _, err := sqlite.Restore(t.Context(), path, path); !strings.Contains(fmt.Sprint(err), "same file") {
 		t.Errorf("onto itself: %v", err)
 	}
-	expectTransfers(t, path, 2)
+	expectTwoTransfers(t, path)
 }
 
 func TestABackupCopiedBesideAnOldLogIsRefused(t *testing.T) {

@@ -186,7 +186,7 @@ func renaming(s *site) {
 	}
 	app, handler, source := newApp(), adopt.Credit(s.store), onceward.Source{Queue: s.name}
 	onceward.Handle(app, "deposit", handler).Consume(source)
-	s.wantText(fmt.Sprint(app.Check()), `Formerly("credit")`, "Unrelated()")
+	s.wantText(fmt.Sprint(app.Check()), `Formerly("credit")`, `UnrelatedTo("credit")`)
 	if s.t.Failed() || app.Run(s.t.Context()) == nil {
 		s.t.Fatal("the renamed type was not refused")
 	}

@@ -155,7 +155,7 @@ func read(top *table, flags Flags) (*Config, error) {
 }
 
 var (
-	neededOffline = regexp.MustCompile(`^(database|namespace|max_payload|handlers(\.([\w-]+|".*")\.(formerly|unrelated|schema|compare(\[\d+\])?|keep_\w+))?)$`)
+	neededOffline = regexp.MustCompile(`^(database|namespace|max_payload|handlers(\.([\w-]+|".*")\.(formerly|schema|(compare|unrelated_to)(\[\d+\])?|keep_\w+))?)$`)
 	logLevels     = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
 )
 

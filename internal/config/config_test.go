@@ -141,7 +141,6 @@ func TestAMistakeNamesItsLineAndKeyAndNoSecret(t *testing.T) {
 		{"\ndatabse = 'x'", "line 2: databse: unknown key; the keys here are"},
 		{"# é\nlisten =\u00a0'x'", "line 2, column 9: U+00A0 cannot stand here"},
 		{"broker = “hush”", "line 1, column 10: U+201C '“' cannot stand here"},
-		{h + "formerly = 'b'\nunrelated = true", "line 4: handlers.a.unrelated: a handler has formerly or unrelated"},
 		{"Listen = 'x'", "line 1: Listen: unknown key"},
 		{"broker = 'amqp://u:hush@h/\nlisten = 1", "line 1, column"},
 		{"listen = 'a'\nlisten = 'b'", "line 2, column"},
@@ -266,7 +265,7 @@ webhook = { url = "http://h/", secret = "${NOT_SET}" }
 	if len(cfg.Excused) != 3 || cfg.Brokers != nil || slices.ContainsFunc(cfg.Excused, func(err error) bool { return !errors.Is(err, config.ErrUnset) }) {
 		t.Errorf("excused %v, with the brokers %v", cfg.Excused, cfg.Brokers)
 	}
-	for _, key := range []string{"formerly", "unrelated", "schema", "compare", "keep_keys", "stray"} {
+	for _, key := range []string{"formerly", "unrelated_to", "schema", "compare", "keep_keys", "stray"} {
 		_, err := config.Load(config.Flags{File: servetest.File(t, text+key+" = [1]"), Database: "a.db", Offline: true})
 		servetest.Contains(t, fmt.Sprint(err), "line 7: ", key)
 	}

@@ -17,9 +17,9 @@ import (
 type Handler struct {
 	At   Place
 	Name string
-	// Formerly and Unrelated say whether a name that the database has not seen is an old type's.
-	Formerly  string
-	Unrelated bool
+	// Formerly and UnrelatedTo say whether a name that the database has not seen is an old type's.
+	Formerly    string
+	UnrelatedTo []string
 
 	Schema                     Located[string]
 	MaxAttempts, Concurrency   int
@@ -85,7 +85,7 @@ func readHandler(name string, t *table) Handler {
 	h := Handler{
 		At: t.Place, Name: name,
 		Formerly:    t.get("formerly").filled(),
-		Unrelated:   t.get("unrelated").boolean(),
+		UnrelatedTo: each(t.get("unrelated_to"), value.filled),
 		Schema:      Located[string]{schema.Place, schema.path()},
 		MaxAttempts: t.get("max_attempts").integer(1),
 		Concurrency: t.get("concurrency").integer(1),
@@ -109,8 +109,6 @@ func readHandler(name string, t *table) Handler {
 	}
 	h.Rate, h.RatePer = readRate(t.get("rate"))
 	switch {
-	case h.Formerly != "" && h.Unrelated:
-		t.get("unrelated").fail("a handler has formerly or unrelated, not both")
 	case h.SQL != nil && h.Webhook != nil:
 		webhook.fail("a handler has sql or a webhook, not both")
 	case h.SQL == nil && h.Webhook == nil && h.Publish == nil:

@@ -88,3 +88,22 @@ func TestAPauseDoesNotExpireAJobThatNeverRan(t *testing.T) {
 		p.completes(ids[1])
 	})
 }
+
+func TestPauseDoesNotWaitForAnotherProcesssSetup(t *testing.T) {
+	on(t, func(w *world) {
+		p := w.open()
+		holder, err := w.db.BeginTx(w.ctx, nil)
+		w.must(err)
+		_, err = holder.Exec("LOCK accounts")
+		w.must(err)
+		setup, started := "SELECT FROM "+w.table("accounts"), make(chan error)
+		go func() {
+			_, err := w.tryOpen(settings{Config: onceward.Config{Setup: []string{setup}}})
+			started <- err
+		}()
+		w.eventually("the setup", func() bool { return w.number("SELECT count(*) FROM pg_stat_activity WHERE query = $1", setup) > 0 })
+		w.wantError(p.Pause(w.ctx, "credit"), nil)
+		w.must(holder.Rollback())
+		w.must(<-started)
+	}, onPool)
+}

@@ -28,7 +28,7 @@ func TestRenameIsRefusedUnlessExplained(t *testing.T) {
 		p := w.open()
 		renamed := p.handle("wallet.credit", apply)
 		w.mentions(p.Check(), `Formerly("credit")`)
-		w.mentions(p.Run(w.ctx), "Unrelated()")
+		w.mentions(p.Run(w.ctx), `UnrelatedTo("credit")`)
 		_, err := renamed.Submit(w.ctx, "old", credit{1})
 		w.mentions(err, `no longer has "credit"`)
 
@@ -49,10 +49,14 @@ func TestRenameIsRefusedUnlessExplained(t *testing.T) {
 		w.must(p.Check())
 
 		p = w.open()
-		refunds := p.handle("refund", apply, onceward.Unrelated())
+		refunds := p.handle("refund", apply, onceward.UnrelatedTo("credit"))
 		p.start()
 		p.completes(refunds.submit("refund"))
 		w.wantEffects("old", "refund")
+
+		p = w.open()
+		p.handle("repayment", apply, onceward.UnrelatedTo("credit"))
+		w.mentions(p.Check(), `no longer has "refund"`)
 	})
 }
 
@@ -116,7 +120,7 @@ func TestJobsFromAProcessThatMissedTheRenameMeetTheOldKeys(t *testing.T) {
 		w.mentions(p.Check(), `Formerly("credit")`)
 
 		p = w.open()
-		p.handle("refund", apply, onceward.Unrelated())
+		p.handle("refund", apply)
 		renamed := p.handle("wallet.credit", apply, onceward.Formerly("credit"), onceward.OnFailure("refund"))
 		p.start()
 		p.completes(repeat, fresh, renamed.ID("", "new"), renamed.ID("", "waiting"))
@@ -146,7 +150,7 @@ func TestProcessesThatStartedBeforeARenameDoNotUndoIt(t *testing.T) {
 		w.equal("the id with no option", w.open().handle("wallet.credit", apply).ID("", "old"), old)
 
 		reuse := w.open(settings{Config: onceward.Config{Name: "scoring"}})
-		reuse.handle("credit", apply, onceward.Unrelated())
+		reuse.handle("credit", apply, onceward.UnrelatedTo("wallet.credit"))
 		w.mentions(reuse.Check(), `another name for "wallet.credit"`)
 	})
 }
@@ -242,12 +246,13 @@ func TestKeysImportedUnderANewNameAreKept(t *testing.T) {
 func TestRenameCannotDropTheNewNamesOwnKeys(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.open()
-		credits, refunds := p.handle("credit", apply), p.handle("refund", apply)
+		credits, _ := p.handle("credit", apply), p.handle("refund", apply)
 		p.start()
-		p.completes(credits.submit("a"), refunds.submit("b"))
+		p.completes(credits.submit("a")) // and a refund could come at any moment
 
 		p = w.open()
-		p.handle("refund", apply, onceward.Formerly("credit"))
+		_, err := p.handle("refund", apply, onceward.Formerly("credit")).Submit(w.ctx, "b", credit{1})
+		w.mentions(err, "keys of its own")
 		w.mentions(p.Check(), "keys of its own")
 	})
 }

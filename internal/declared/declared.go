@@ -101,10 +101,8 @@ func (h *handler) options() []onceward.Option {
 		onceward.MaxAttempts(h.MaxAttempts), onceward.Backoff(h.Backoff), onceward.Timeout(h.Timeout),
 		onceward.Concurrency(h.Concurrency), onceward.RetryFor(h.RetryFor), onceward.OnFailure(h.OnFailure),
 		onceward.Compare(h.Compare...), onceward.MaxRunning(h.MaxRunning), onceward.Rate(h.Rate, h.RatePer),
-		onceward.KeepPayloads(h.KeepPayloads), onceward.KeepKeys(h.KeepKeys), onceward.Formerly(h.Formerly),
-	}
-	if h.Unrelated {
-		options = append(options, onceward.Unrelated())
+		onceward.KeepPayloads(h.KeepPayloads), onceward.KeepKeys(h.KeepKeys),
+		onceward.Formerly(h.Formerly), onceward.UnrelatedTo(h.UnrelatedTo...),
 	}
 	if h.KeepMessages {
 		options = append(options, onceward.KeepMessages())

@@ -68,7 +68,7 @@ func (s *site) createLedger() {
 // submit stores operations as jobs of a type, from an App that does not run.
 func (s *site) submit(jobType string, from, to int) {
 	s.t.Helper()
-	_, err := onceward.Declare[credit](s.app(), jobType, onceward.Unrelated()).SubmitAll(s.t.Context(), items(from, to)...)
+	_, err := onceward.Declare[credit](s.app(), jobType, onceward.UnrelatedTo("credit")).SubmitAll(s.t.Context(), items(from, to)...)
 	must(s.t, err)
 }
 

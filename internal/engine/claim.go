@@ -88,7 +88,7 @@ func (t *taking) last() (stmts []Stmt) {
 	if len(t.jobs) == 0 {
 		return nil
 	}
-	if !t.mustLast() {
+	if !t.durable() {
 		stmts = append(stmts, Stmt{Op: OpRelax})
 	}
 	if !t.loadsLater() {
@@ -97,10 +97,10 @@ func (t *taking) last() (stmts []Stmt) {
 	return stmts
 }
 
-// mustLast reports whether the claim waits for the disk. One that a database crash loses costs only a
+// durable reports whether the claim waits for the disk. One that a database crash loses costs only a
 // second run, since the fence refuses the first. That is too much where runs must not overlap or are
 // counted, as they are when a job may be what crashes the database.
-func (t *taking) mustLast() bool {
+func (t *taking) durable() bool {
 	k := t.w.kind
 	return k.limited() || k.RetryFor > 0 || k.long() || t.w.n.health.shaky() ||
 		slices.ContainsFunc(t.jobs, func(j *job) bool { return j.place > 0 || j.crashes > 0 })

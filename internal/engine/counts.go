@@ -2,8 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"regexp"
-	"strings"
 	"time"
 )
 
@@ -65,7 +63,8 @@ func (j *job) conflicted() bool {
 	return j.won && j.holder != ID{}
 }
 
-// write is the statement that adds the counts, in an order that racing folds share.
+// write is the statement that adds the counts, in an order that racing folds share. It keeps a
+// zero of duplicates, which add wants written.
 func (c counts) write(op Op, at Instant) []Stmt {
 	keys := sortedKeys(c, func(a, b counter) int {
 		return cmp.Or(cmp.Compare(a.minute, b.minute), cmp.Compare(a.tenant, b.tenant), cmp.Compare(a.typ, b.typ),
@@ -111,34 +110,4 @@ func (n *node) fold() (more bool, err error) {
 		return append(sums.write(OpAddCounts, 0), Stmt{Op: OpPruneCounts, Args: []any{dawn, n.e.now().add(-history)}})
 	})
 	return rows == maxFold, err
-}
-
-// causeAfter is the cause that j has once the transaction commits.
-func causeAfter(j *job) string {
-	switch {
-	case j.try.status != Retrying && j.try.status != Failed:
-		return ""
-	case j.try.reason == "":
-		return j.cause
-	}
-	return causeOf(j.try.reason)
-}
-
-// varying matches what differs between jobs that fail for one reason: anything with a digit in it,
-// but for an error code or a status, and a conflict's key.
-var varying = regexp.MustCompile(`SQLSTATE \w+|(?:HTTP|status|answered) \d{3}\b|holds the key .*|[\w-]*\d[\w-]*`)
-
-// causeOf reduces an error to what it shares with others of its kind.
-func causeOf(reason string) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(reason), "\n")
-	cause := varying.ReplaceAllStringFunc(line[:min(len(line), 1000)], func(part string) string {
-		switch {
-		case strings.HasPrefix(part, "holds the key "):
-			return "holds the key with another payload"
-		case strings.Contains(part, " "):
-			return part
-		}
-		return "#"
-	})
-	return strings.ToValidUTF8(cause[:min(len(cause), 200)], "")
 }

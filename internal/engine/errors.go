@@ -22,7 +22,7 @@ var (
 	ErrTimeout     = errors.New("the handler timed out")
 
 	errShutdown = errors.New("the process is shutting down")
-	errInside   = errors.New("a handler cannot submit or publish outside its own commit: use Type.Queue or Job.Publish")
+	errInside   = errors.New("a handler cannot write outside its own commit: use Type.Queue or Job.Publish, or wait until it has returned")
 )
 
 // Verdict is a handler's error that also says what should follow.

@@ -8,8 +8,9 @@ import (
 )
 
 // A live transaction cannot share its commit, but it can share a round trip. When another run is
-// waiting for a connection, that run sends this one's COMMIT in front of its own fence, and keeps the
-// connection. The price is that a fence which waits for a lock delays the news of that commit.
+// waiting for a connection, that run sends this one's last statements and its COMMIT in front of its
+// own fence, and keeps the connection. The price is that a fence which waits for a lock delays the news
+// of that commit.
 
 // maxChain is how long a connection passes from run to run. Others may be waiting for it at the pool.
 const maxChain = 100 * time.Millisecond
@@ -46,8 +47,8 @@ func (l chained) Run(ctx context.Context, stmts []Stmt) (int, error) {
 		l.inherited = nil
 		return h.runBefore(stmts)
 	}
-	if stmts[len(stmts)-1].Op == OpCommit && time.Since(l.acquired) < maxChain {
-		h := &handover{from: l.live, ctx: ctx, stmts: stmts, done: make(chan struct{})}
+	if stmts[len(stmts)-1].Op == OpCommit && time.Since(l.acquired) < maxChain && !slices.ContainsFunc(stmts, mayWait) {
+		h := &handover{from: l.live, ctx: ctx, stmts: stmts, err: errNotReached, done: make(chan struct{})}
 		select {
 		case l.jobs[0].successors() <- h:
 			<-h.done
@@ -58,6 +59,9 @@ func (l chained) Run(ctx context.Context, stmts []Stmt) (int, error) {
 	}
 	return l.conn.Run(ctx, stmts)
 }
+
+// mayWait reports a statement that can wait for another's lock, which would hold up the run that sent it.
+func mayWait(s Stmt) bool { return s.Op == OpUser || s.Op == OpLockLines }
 
 // runBefore runs the handed statements and then next, and returns what came of next. It keeps to the
 // committing run's context, so that the end of the waiting run cannot cut the commit short.
@@ -70,6 +74,6 @@ func (h *handover) runBefore(next []Stmt) (int, error) {
 		h.at, h.err = at, err
 		return 0, errNotReached
 	}
-	h.at = own
+	h.at, h.err = own, nil
 	return at - own, err
 }

@@ -13,7 +13,7 @@ func (e *Engine) Import(ctx context.Context, typ, tenant string, keys []string) 
 	}
 	k := e.kind(typ)
 	if k == nil {
-		return nil, fmt.Errorf("%w: %.160q", ErrUnknownType, typ)
+		return nil, e.unknown(typ)
 	}
 	// No later check can tell which name these ids came from.
 	if err := e.persist(ctx, func() error { return e.recordNames(ctx, nil, column(k.names, e.kind)) }); err != nil {

@@ -3,8 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -219,19 +217,3 @@ func (j *job) weight() int {
 }
 
 func jobID(j *job) ID { return j.id }
-
-func filter[T any](items []T, keep func(T) bool) (kept []T) {
-	for i, item := range items {
-		if keep(item) {
-			if kept == nil {
-				kept = make([]T, 0, len(items)-i)
-			}
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
-
-func sortedKeys[K comparable, V any](m map[K]V, compare func(a, b K) int) []K {
-	return slices.SortedFunc(maps.Keys(m), compare)
-}

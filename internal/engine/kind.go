@@ -30,7 +30,7 @@ type Kind struct {
 	Compare                []jsondoc.Pointer
 	Validate               func(payload []byte) error
 	Formerly               string
-	Unrelated              bool
+	UnrelatedTo            []string
 
 	// first is the name from which ids are derived. names are all that it has had, the present one first.
 	first  string
@@ -111,6 +111,16 @@ func (e *Engine) kind(name string) *Kind {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	return e.kinds[name]
+}
+
+// unknown is the error for a type that is not defined, perhaps because its definition was refused.
+func (e *Engine) unknown(name string) error {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if e.mistake != nil {
+		return fmt.Errorf("%w: %.160q; a definition was refused: %s", ErrUnknownType, name, errorText(e.mistake))
+	}
+	return fmt.Errorf("%w: %.160q", ErrUnknownType, name)
 }
 
 // long reports whether a run may outlast the broker's patience with an unacknowledged delivery.

@@ -38,7 +38,7 @@ func (e *Engine) migrate(ctx context.Context) error {
 			return fmt.Errorf("setup statement %d: %w", i+1, e.unavailable(err))
 		}
 	}
-	if _, err := e.version(ctx, conn); err != nil {
+	if _, err := e.version(ctx, conn); err != nil { // a new table may hide another
 		return err
 	}
 	_, err = conn.Run(ctx, []Stmt{{Op: OpCommit}})
@@ -56,6 +56,7 @@ func Migrations(ctx context.Context, driver Driver) ([]string, error) {
 }
 
 // version reads the schema's version, zero if there is none, and with it the installation's name.
+// It fails if the schema is newer than this program, or hides an application's table.
 func (e *Engine) version(ctx context.Context, db Runner) (int, error) {
 	var installed, version int64
 	var hidden string

@@ -17,14 +17,14 @@ type names struct {
 	// known maps "type T" to T's first name, and a home to the types that it last had. A home is
 	// "program P" or "queue Q".
 	known map[string]string
-	// used has the types that have jobs, and is true for those that have completed one.
-	used map[string]bool
+	// completed has the types that have completed a job.
+	completed map[string]bool
 }
 
 const typePrefix = "type "
 
 // namingMode runs one transaction at a time, so that the names which it reads stay as they are.
-var namingMode = Mode{Lock: Schema, IdleLimit: idleLimit}
+var namingMode = Mode{Lock: Naming, IdleLimit: idleLimit}
 
 func programName() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
@@ -34,9 +34,9 @@ func programName() string {
 }
 
 func (e *Engine) readNames(ctx context.Context) error {
-	e.names = names{known: map[string]string{}, used: map[string]bool{}}
+	e.names = names{known: map[string]string{}, completed: map[string]bool{}}
 	return e.unavailable(e.exec(ctx, Read, knownNames(e.names.known), readCounts(AllTenants, dawn, func(k counter, _ int64) {
-		e.names.used[k.typ] = e.names.used[k.typ] || k.metric == string(Completed)
+		e.names.completed[k.typ] = e.names.completed[k.typ] || k.metric == string(Completed)
 	})))
 }
 
@@ -72,14 +72,12 @@ func (ns names) all(name, first string) []string {
 func (ns names) lineage(k *Kind) ([]*Kind, error) {
 	k.first = ns.first(cmp.Or(k.Formerly, k.Name))
 	k.names = ns.all(k.Name, k.first)
-	completed, used := ns.used[k.Name]
-	switch was := ns.first(k.Name); {
-	case was != k.first && (completed || ns.used[was] || used && ns.ran(k.Name)):
-		return nil, fmt.Errorf("job type %q has keys of its own, which it would forget by taking over those of %q: "+
-			"import those keys instead", k.Name, k.Formerly)
-	case k.Unrelated && k.Formerly == "" && len(k.names) > 1:
-		return nil, fmt.Errorf("job type %q is said to be unrelated, but is another name for %q: "+
-			"choose a name that was never used, or drop the option", k.Name, k.names[1])
+	if ns.first(k.Name) != k.first && (ns.completed[k.Name] || ns.ran(k.Name)) {
+		return nil, fmt.Errorf("job type %q may have keys of its own, which it would forget by taking over those of %q: "+
+			"import those keys instead, or choose a name that has never run", k.Name, k.Formerly)
+	}
+	if i := slices.IndexFunc(k.UnrelatedTo, func(name string) bool { return slices.Contains(k.names[1:], name) }); i >= 0 {
+		return nil, fmt.Errorf("job type %q is said to be unrelated, but is another name for %q: choose a name that was never used", k.Name, k.UnrelatedTo[i])
 	}
 	return append([]*Kind{k}, column(k.names[1:], func(name string) *Kind {
 		alias := *k

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // This file notices a rename that nobody has explained, by recording what each process runs.
 
-// homes lists the types of this program, and of each queue that it consumes. The caller holds e.mu.
+// homes lists the types of this program, and of each queue that it consumes. The caller holds e.mu,
+// or the node is running.
 func (e *Engine) homes() map[string][]string {
 	homes := map[string][]string{"program " + e.Name: sortedKeys(e.kinds, cmp.Compare)}
 	for queue, in := range e.inlets {
@@ -28,16 +30,22 @@ func (e *Engine) checkNames() (err error) {
 	homes := e.homes()
 	refused := map[string]bool{}
 	for _, home := range slices.Sorted(maps.Keys(homes)) {
-		gone := filter(strings.Fields(e.names.known[home]), func(typ string) bool { return e.kinds[typ] == nil && e.names.used[typ] })
 		for _, typ := range homes[home] {
 			k := e.kinds[typ]
-			if gone == nil || k == nil || k.Unrelated || slices.ContainsFunc(k.names, e.names.ran) || refused[k.first] {
+			if k == nil || slices.ContainsFunc(k.names, e.names.ran) || refused[k.first] {
+				continue
+			}
+			gone := filter(strings.Fields(e.names.known[home]), func(old string) bool {
+				return e.kinds[old] == nil && e.names.completed[old] && !slices.Contains(k.UnrelatedTo, old)
+			})
+			if gone == nil {
 				continue
 			}
 			refused[k.first] = true
 			err = errors.Join(err, fmt.Errorf(`job type %q is new, and the %s no longer has %q, whose keys it would not know. `+
-				`If it was renamed, say Formerly(%[3]q), or formerly = %[3]q in a config file. If not, say Unrelated(), or unrelated = true`,
-				k.names[0], home, gone[0]))
+				`If it was renamed, say Formerly(%[3]q), or formerly = %[3]q in a config file. `+
+				`If not, say UnrelatedTo(%[4]s), or unrelated_to = [%[4]s]`,
+				k.names[0], home, gone[0], strings.Join(column(slices.Concat(k.UnrelatedTo, gone), strconv.Quote), ", ")))
 		}
 	}
 	return err
@@ -61,7 +69,7 @@ var errRenamed = errors.New("was renamed after this process started: start it ag
 // introduce records the node's names before it works, and waits out an outage to do so.
 func (n *node) introduce() error {
 	current := map[string]string{}
-	for home, types := range n.e.homes() { // the definitions of a running node do not change
+	for home, types := range n.e.homes() {
 		current[home] = strings.Join(types, " ")
 	}
 	trouble := troubles{log: n.e.Logger}

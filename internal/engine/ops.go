@@ -5,6 +5,7 @@ package engine
 //
 // The tables behind them:
 //
+//	meta       the schema's version and the installation's name
 //	jobs       one row for each key: the inbox, and the only source of status
 //	due        one row for each job that has yet to run, with the claim on it
 //	failures   the reason for each failure
@@ -127,11 +128,11 @@ const (
 	OpPeek
 )
 
-// Lines, limits and schedules.
+// Lines, limits, names and schedules.
 const (
 	// OpLockLines locks lines in the order given, making any that are missing, and reserves places:
 	// [line, places] → line, its last place; at least for those with places.
-	OpLockLines Op = iota + 500
+	OpLockLines Op = iota + 300
 	// OpPromote makes each line's first job due if it is waiting: [line], now → type, priority.
 	OpPromote
 	// OpPromoteEvents does the same for events: [line], now.
@@ -162,7 +163,7 @@ const (
 // Counts. A count is the columns time, tenant, type, metric, cause and n.
 const (
 	// OpLogCounts appends to the log: [count].
-	OpLogCounts Op = iota + 600
+	OpLogCounts Op = iota + 400
 	// OpDrainCounts removes rows of the log, skipping locked ones: limit → count.
 	OpDrainCounts
 	// OpAddCounts adds to totals and minutes, in the order given: [count].
@@ -179,7 +180,7 @@ const (
 // Relayed rows. A lease puts off the oldest rows whose time has come, skipping locked ones.
 const (
 	// OpLeaseNotices: from, now, lease, limit → id, type, attempt, time, size, place.
-	OpLeaseNotices Op = iota + 300
+	OpLeaseNotices Op = iota + 500
 	// OpAnnounce sets when an unclaimed row is next announced, skipping locked ones: [id, time], next.
 	OpAnnounce
 	// OpPublish adds events, numbered in the order given:
@@ -211,7 +212,7 @@ const (
 // Processes.
 const (
 	// OpBeat adds a process or raises its count of beats: process, host, pid, now.
-	OpBeat Op = iota + 400
+	OpBeat Op = iota + 600
 	// OpBeats → process, beats.
 	OpBeats
 	// OpProcesses → host, pid, started, seen, how many jobs it has claimed; oldest first.

@@ -2,11 +2,11 @@ package engine
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"time"
 )
 
-// outcome is what a commit makes of a job. Every rule about attempts is in this file.
+// outcome is what a commit makes of a job. This file does the arithmetic of attempts; judge (run.go)
+// and charge (recover.go) decide what spends one.
 type outcome struct {
 	status Status
 	tally
@@ -89,17 +89,4 @@ func (j *job) unfit(at Instant) string {
 
 func (j *job) expiredAt(t Instant) bool {
 	return j.kind.RetryFor > 0 && t.sub(j.since) > j.kind.RetryFor
-}
-
-// backoff is the delay after the nth failure: first, doubled each time, with jitter, up to limit.
-func backoff(first, limit time.Duration, n int64) time.Duration {
-	limit = max(first, limit)
-	for ; n > 1 && first < limit; n-- {
-		first *= 2
-	}
-	return min(jitter(min(first, limit)), limit)
-}
-
-func jitter(d time.Duration) time.Duration {
-	return time.Duration(float64(d) * (0.8 + 0.4*rand.Float64()))
 }

@@ -133,17 +133,3 @@ func (c *committer) charge(j *job, fault Fault, err error, began time.Time) []*j
 	}
 	return []*job{j}
 }
-
-func retryDelay(tries int64) time.Duration { return backoff(10*time.Millisecond, time.Second, tries) }
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

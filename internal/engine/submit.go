@@ -72,7 +72,7 @@ func (e *Engine) prepare(s Submission) (*job, error) {
 	}
 	k := e.kind(s.Type)
 	if k == nil {
-		return nil, fmt.Errorf("%w: %.160q", ErrUnknownType, s.Type)
+		return nil, e.unknown(s.Type)
 	}
 	j, err := newJob(k, s.Tenant, s.Key, s.Payload)
 	if err != nil {

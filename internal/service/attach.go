@@ -88,7 +88,7 @@ func (s *Service) Admit(cfg *config.Config, typ string) error {
 	// The others are named too, or a new type would seem to have taken their place.
 	outline := config.Config{Database: cfg.Database}
 	for _, h := range cfg.Handlers {
-		bare := config.Handler{At: h.At, Name: h.Name, Formerly: h.Formerly, Unrelated: h.Unrelated}
+		bare := config.Handler{At: h.At, Name: h.Name, Formerly: h.Formerly, UnrelatedTo: h.UnrelatedTo}
 		if wanted != nil && h.Name == wanted.Name {
 			bare.Schema, bare.Compare = h.Schema, h.Compare
 		}
