@@ -15,7 +15,7 @@ import (
 func keyRows() []row {
 	return []row{{
 		name: "slow/keys", title: "Quorum queue into PostgreSQL with 10 million stored keys",
-		work: work{StoredKeys: 10_000_000}, measure: measureQueue, figures: faster(0.7, 0), rounds: 3, seconds: 3, limit: 10 * time.Minute,
+		work: work{StoredKeys: 10_000_000}, measure: measureQueue, figures: faster(0.7, 0), seconds: 3, limit: 10 * time.Minute,
 		contenders: []contender{
 			library(oncewardConsume, 25_000),
 			library(oncewardConsume, 35_000).baseline("Onceward, empty table", func(w *work) { w.StoredKeys = 0 }),
