@@ -11,16 +11,20 @@ import (
 	"github.com/onceward/onceward/postgres"
 )
 
-// The default search path begins with the schema that has the role's name.
-func TestSetupTablesStayOutOfANamespaceNamedLikeTheRole(t *testing.T) {
+func emptyDatabase(t *testing.T) (w *world, pool *pgxpool.Pool, role string) {
 	t.Parallel()
-	w := &world{T: t, ctx: t.Context()}
+	w = &world{T: t, ctx: t.Context()}
 	pool, err := pgxpool.New(w.ctx, testenv.Postgres(t))
 	w.must(err)
 	t.Cleanup(pool.Close)
-	role := pool.Config().ConnConfig.User
+	return w, pool, pool.Config().ConnConfig.User
+}
+
+// The default search path begins with the schema that has the role's name.
+func TestSetupTablesStayOutOfANamespaceNamedLikeTheRole(t *testing.T) {
+	w, pool, role := emptyDatabase(t)
 	for range 2 { // the second start finds the schema there already
-		_, err = onceward.New(w.ctx, postgres.FromPool(pool, postgres.Namespace(role)),
+		_, err := onceward.New(w.ctx, postgres.FromPool(pool, postgres.Namespace(role)),
 			onceward.Config{Setup: []string{"CREATE TABLE IF NOT EXISTS invoices (id bigint)"}})
 		w.must(err)
 	}
@@ -34,15 +38,11 @@ func TestSetupTablesStayOutOfANamespaceNamedLikeTheRole(t *testing.T) {
 }
 
 func TestANamespaceNamedLikeTheRoleCannotHideATable(t *testing.T) {
-	t.Parallel()
-	w := &world{T: t, ctx: t.Context()}
-	pool, err := pgxpool.New(w.ctx, testenv.Postgres(t))
-	w.must(err)
-	t.Cleanup(pool.Close)
+	w, pool, role := emptyDatabase(t)
 	start := func(sql string) error {
 		_, err := pool.Exec(w.ctx, sql)
 		w.must(err)
-		_, err = onceward.New(w.ctx, postgres.FromPool(pool, postgres.Namespace(pool.Config().ConnConfig.User)), onceward.Config{})
+		_, err = onceward.New(w.ctx, postgres.FromPool(pool, postgres.Namespace(role)), onceward.Config{})
 		return err
 	}
 	w.mentions(start("CREATE TABLE jobs (title text)"), `hides "public.jobs"`)

@@ -83,7 +83,7 @@ func (e *Engine) jobsFor(in *inlet, m *Message) []*job {
 			if invalid := checkTypeName(r.Type); in == sqlInlet && invalid == nil {
 				k.Name, k.first = r.Type, e.names.first(r.Type)
 			} else if r.err == nil {
-				r.err = fmt.Errorf("%w: %.160q", ErrUnknownType, r.Type)
+				r.err = e.unknown(r.Type)
 			}
 		}
 		var j *job
