@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,6 +31,29 @@ func TestTheMostUrgentJobsStartFirst(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A dispatcher locks the rows that it announces, and a claim skips locked rows.
+func TestALesserJobDoesNotPassAnOrdinaryOneWhoseRowIsLocked(t *testing.T) {
+	eachPostgres(t, func(w *world) {
+		p, order := w.open(), newRunOrder()
+		credits := p.handle("credit", order.watch(w, apply), onceward.Concurrency(1))
+		credits.submitItems(item{Key: "x-lesser", Priority: -1}, item{Key: "x-ordinary"})
+		tx, err := w.db.BeginTx(w.ctx, nil)
+		w.must(err)
+		defer func() { _ = tx.Rollback() }()
+		_, err = tx.Exec("SELECT FROM " + w.table("due") + " WHERE priority = 0 FOR UPDATE")
+		w.must(err)
+		p.start()
+		// Another process submits these, so each completes only after a further look at the database.
+		elsewhere := w.open().handle("credit", apply)
+		for _, key := range numbered("urgent", 3) {
+			p.completes(elsewhere.submitItems(item{Key: key, Priority: 1})...)
+		}
+		w.must(tx.Rollback())
+		w.awaitNoneDue()
+		w.equal("the runs", strings.Join(order.of("x"), " "), "x-ordinary x-lesser")
+	})
 }
 
 func TestAnUrgentJobOvertakesABacklog(t *testing.T) {

@@ -38,56 +38,68 @@ func (w *worker) claimAll() {
 
 // claimNext claims one batch of the most urgent jobs. Only ordinary ones have notifications.
 func (w *worker) claimNext() (more bool, err error) {
-	for priority := int64(MaxPriority); priority >= MinPriority; priority-- {
-		limit, budget, due, noticed := w.prospect(priority)
-		// While notifications keep coming, a sweep each second is enough that no job is stranded.
-		if noticed && (!due || w.n.e.now().sub(w.level(0).swept) < time.Second) {
-			return limit > 0, w.claimNoticed(limit, budget)
-		}
-		if !due {
-			continue
-		}
-		if limit == 0 {
-			return false, nil
-		}
-		// An ordinary job whose notification is still on its way goes before a lesser one.
-		if priority < 0 && w.sweepDelay() > 0 {
-			if found, err := w.sweep(0, 0, limit, budget); found || err != nil {
-				return true, err
-			}
-		}
-		delay := time.Duration(0)
-		if priority == 0 {
-			delay = w.sweepDelay()
-		}
-		// In a backlog every job is overdue. Only those that the notifications have passed by are lost.
-		if delay > 0 && w.n.e.now().sub(w.heard) < time.Second {
-			delay += max(w.n.e.now().sub(w.frontier), 0)
-		}
-		if found, err := w.sweep(priority, delay, limit, budget); found || err != nil || noticed {
-			return true, err
-		}
-		if w.throttled.Load() {
-			// Lesser jobs must not take the next place. A finished job or the scout wakes the loop.
-			w.setDue(priority, true)
-			return false, nil
+	p, at := w.prospect(), w.n.e.now()
+	switch {
+	case p.limit == 0:
+		return false, nil
+	// While notifications keep coming, a sweep each second is enough that no job is stranded.
+	case p.noticed && (!p.due || at.sub(w.level(0).swept) < time.Second):
+		return true, w.claimNoticed(p.limit, p.budget)
+	case p.priority < 0:
+		// An ordinary job goes first even if its notification is on its way, or a dispatcher has its row
+		// locked for a moment. The scout wakes the loop again.
+		if ordinary, err := w.ordinaryDue(at); err != nil {
+			return false, err
+		} else if ordinary {
+			return w.sweep(0, 0, p.limit, p.budget)
 		}
 	}
-	return false, nil
+	delay := time.Duration(0)
+	if p.priority == 0 {
+		delay = w.sweepDelay()
+	}
+	// In a backlog every job is overdue. Only those that the notifications have passed by are lost.
+	if delay > 0 && at.sub(w.heard) < time.Second {
+		delay += max(at.sub(w.frontier), 0)
+	}
+	found, err := w.sweep(p.priority, delay, p.limit, p.budget)
+	if !found && w.throttled.Load() {
+		// Lesser jobs must not take the next place. A finished job or the scout wakes the loop.
+		w.setDue(p.priority, true)
+		return false, err
+	}
+	return true, err
 }
 
-func (w *worker) prospect(priority int64) (limit, budget int, due, noticed bool) {
+// prospect is the most urgent work that a worker knows of, and its room for that.
+type prospect struct {
+	priority      int64
+	due, noticed  bool
+	limit, budget int
+}
+
+func (w *worker) prospect() prospect {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	due, noticed = w.level(priority).due, priority == 0 && len(w.notices) > 0
-	if noticed {
-		w.frontier, w.heard = w.notices[0].Due, w.n.e.now()
+	for priority := int64(MaxPriority); priority >= MinPriority; priority-- {
+		p := prospect{priority: priority, due: w.level(priority).due, noticed: priority == 0 && len(w.notices) > 0}
+		if p.noticed {
+			w.frontier, w.heard = w.notices[0].Due, w.n.e.now()
+		}
+		if p.due || p.noticed {
+			p.limit, p.budget = w.room(priority)
+			w.hungry, w.wanted = p.limit == 0, priority
+			return p
+		}
 	}
-	if due || noticed {
-		limit, budget = w.room(priority)
-		w.hungry, w.wanted = limit == 0, priority
-	}
-	return limit, budget, due, noticed
+	return prospect{}
+}
+
+// ordinaryDue reports whether a job of priority 0 is there to claim, locked or not.
+func (w *worker) ordinaryDue(at Instant) (due bool, err error) {
+	ordinary := peeks{{w.kind.Name, unclaimed, 0, at}}
+	err = w.n.e.exec(w.n.hard, Read, ordinary.stmts(w.level(0).mark.from(at), func(peek, Instant) { due = true })...)
+	return due, err
 }
 
 // room is how many more jobs and bytes the worker can take. Lesser jobs that wait to start do not keep
