@@ -34,17 +34,17 @@ func binaryArgs(args []any, single bool) (values [][]byte, oids []uint32) {
 		case engine.Instant:
 			values[i], oids[i] = putInstant(nil, v), pgtype.TimestamptzOID
 		case []string:
-			values[i], oids[i] = array(v, single, pgtype.TextOID, pgtype.TextArrayOID, putText)
+			values[i], oids[i] = array(v, length(v), single, pgtype.TextOID, pgtype.TextArrayOID, putText)
 		case []int64:
-			values[i], oids[i] = array(v, single, pgtype.Int8OID, pgtype.Int8ArrayOID, putInt)
+			values[i], oids[i] = array(v, 8*len(v), single, pgtype.Int8OID, pgtype.Int8ArrayOID, putInt)
 		case []bool:
-			values[i], oids[i] = array(v, single, pgtype.BoolOID, pgtype.BoolArrayOID, putBool)
+			values[i], oids[i] = array(v, len(v), single, pgtype.BoolOID, pgtype.BoolArrayOID, putBool)
 		case [][]byte:
-			values[i], oids[i] = array(v, single, pgtype.ByteaOID, pgtype.ByteaArrayOID, putBytes)
+			values[i], oids[i] = array(v, length(v), single, pgtype.ByteaOID, pgtype.ByteaArrayOID, putBytes)
 		case []engine.ID:
-			values[i], oids[i] = array(v, single, pgtype.UUIDOID, pgtype.UUIDArrayOID, putID)
+			values[i], oids[i] = array(v, 16*len(v), single, pgtype.UUIDOID, pgtype.UUIDArrayOID, putID)
 		case []engine.Instant:
-			values[i], oids[i] = array(v, single, pgtype.TimestamptzOID, pgtype.TimestamptzArrayOID, putInstant)
+			values[i], oids[i] = array(v, 8*len(v), single, pgtype.TimestamptzOID, pgtype.TimestamptzArrayOID, putInstant)
 		}
 	}
 	return values, oids
@@ -83,11 +83,19 @@ func putInstant(b []byte, v engine.Instant) []byte {
 	return putInt(b, int64(v)-epoch)
 }
 
-func array[T any](items []T, single bool, oid, arrayOID uint32, put func([]byte, T) []byte) ([]byte, uint32) {
+func length[T string | []byte](items []T) (n int) {
+	for _, item := range items {
+		n += len(item)
+	}
+	return n
+}
+
+// array encodes items whose values take size bytes in all.
+func array[T any](items []T, size int, single bool, oid, arrayOID uint32, put func([]byte, T) []byte) ([]byte, uint32) {
 	if single {
 		return put([]byte{}, items[0]), oid
 	}
-	b := make([]byte, 0, 20+20*len(items))
+	b := make([]byte, 0, 20+4*len(items)+size)
 	for _, word := range []uint32{1, 1, oid, uint32(len(items)), 1} { // dimensions, may hold NULL, type, length, first index
 		b = binary.BigEndian.AppendUint32(b, word)
 	}
