@@ -15,7 +15,8 @@ var errNoKeys = errors.New("there are no keys in the input")
 // is one object, however long.
 type keyReport struct {
 	*Terminal
-	bar progress
+	bar      progress
+	problems *jsonList
 	// unit is what a key's number counts.
 	unit                        string
 	fresh, known, held, invalid int
@@ -32,10 +33,7 @@ type keyProblem struct {
 }
 
 func newKeyReport(t *Terminal, bar progress, unit string) *keyReport {
-	if t.JSON {
-		fmt.Fprint(t.Out, `{"problems":[`)
-	}
-	return &keyReport{Terminal: t, bar: bar, unit: unit}
+	return &keyReport{Terminal: t, bar: bar, unit: unit, problems: t.startList("problems")}
 }
 
 func (r *keyReport) add(key foundKey, receipt onceward.Receipt) error {
@@ -51,10 +49,6 @@ func (r *keyReport) add(key foundKey, receipt onceward.Receipt) error {
 }
 
 func (r *keyReport) list(key foundKey, receipt onceward.Receipt) error {
-	separator := ""
-	if r.held+r.invalid > 0 {
-		separator = ","
-	}
 	p := keyProblem{Number: key.number, Key: fmt.Sprintf("%.300s", key.value), Outcome: "invalid", Error: receipt.Err.Error()}
 	if errors.Is(receipt.Err, onceward.ErrState) {
 		p.Outcome, p.ID = "held", receipt.ID
@@ -66,16 +60,14 @@ func (r *keyReport) list(key foundKey, receipt onceward.Receipt) error {
 		r.Say("%s %d: %s: %.80q: %s", r.unit, p.Number, p.Outcome, p.Key, p.Error)
 		return nil
 	}
-	text, err := encode(p)
-	fmt.Fprint(r.Out, separator, text)
-	return err
+	return r.problems.add(p)
 }
 
 // finish writes the counts. stopped is why the input was not imported to its end, if it was not.
 func (r *keyReport) finish(stopped error) error {
 	total := r.fresh + r.known + r.held + r.invalid
 	if r.JSON {
-		fmt.Fprintf(r.Out, `],"new":%d,"known":%d,"held":%d,"invalid":%d,"complete":%t}`+"\n",
+		r.problems.end(`"new":%d,"known":%d,"held":%d,"invalid":%d,"complete":%t`,
 			r.fresh, r.known, r.held, r.invalid, stopped == nil && total > 0)
 	} else if total > 0 {
 		r.summarize()

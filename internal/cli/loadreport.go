@@ -19,11 +19,11 @@ const (
 // object, however long.
 type loadReport struct {
 	*Terminal
-	bar       progress
-	verbose   bool
-	counts    map[string]int
-	lastLine  int
-	separator string
+	bar      progress
+	verbose  bool
+	counts   map[string]int
+	lastLine int
+	lines    *jsonList
 }
 
 type lineOutcome struct {
@@ -34,10 +34,7 @@ type lineOutcome struct {
 }
 
 func newLoadReport(t *Terminal, bar progress, verbose bool) *loadReport {
-	if t.JSON {
-		fmt.Fprint(t.Out, `{"lines":[`)
-	}
-	return &loadReport{Terminal: t, bar: bar, verbose: verbose, counts: map[string]int{}}
+	return &loadReport{Terminal: t, bar: bar, verbose: verbose, counts: map[string]int{}, lines: t.startList("lines")}
 }
 
 func (r *loadReport) add(line entry[onceward.Submission], receipt onceward.Receipt) error {
@@ -57,10 +54,7 @@ func (r *loadReport) add(line entry[onceward.Submission], receipt onceward.Recei
 	r.bar.clear()
 	switch {
 	case r.JSON:
-		text, err := encode(o)
-		fmt.Fprint(r.Out, r.separator, text)
-		r.separator = ","
-		return err
+		return r.lines.add(o)
 	case o.Error != "":
 		r.Say("line %d: %s: %s", o.Line, o.Outcome, o.Error)
 	default:
@@ -73,7 +67,7 @@ func (r *loadReport) add(line entry[onceward.Submission], receipt onceward.Recei
 func (r *loadReport) finish(stopped error) error {
 	fresh, repeated, conflicting, invalid := r.counts[lineNew], r.counts[lineRepeated], r.counts[lineConflicting], r.counts[lineInvalid]
 	if r.JSON {
-		fmt.Fprintf(r.Out, `],"new":%d,"repeated":%d,"conflicting":%d,"invalid":%d,"complete":%t}`+"\n", fresh, repeated, conflicting, invalid, stopped == nil)
+		r.lines.end(`"new":%d,"repeated":%d,"conflicting":%d,"invalid":%d,"complete":%t`, fresh, repeated, conflicting, invalid, stopped == nil)
 	} else {
 		r.Say("%s new, %s repeated, %s conflicting, %s invalid.", number(fresh), number(repeated), number(conflicting), number(invalid))
 	}

@@ -112,14 +112,7 @@ func (n *node) admit(ctx context.Context) {
 	for n.admission.wake.wait(ctx) {
 		jobs, behind := n.admission.take()
 		paused := map[string]bool{}
-		for tries := int64(1); n.ctx.Err() == nil; tries++ {
-			err := compare(n.hard, reader{n.e}, jobs, pausedTypes(paused))
-			if err == nil {
-				break
-			}
-			trouble.report("looking up messages failed; trying again", err)
-			sleep(n.ctx, retryDelay(tries))
-		}
+		n.insist("looking up messages", &trouble, func() error { return compare(n.hard, reader{n.e}, jobs, pausedTypes(paused)) })
 		if !n.gate.enter(n.ctx, 1) {
 			n.finish(jobs, errShutdown)
 			continue

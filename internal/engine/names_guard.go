@@ -67,24 +67,19 @@ func (e *Engine) accepting(ctx context.Context) error {
 var errRenamed = errors.New("was renamed after this process started: start it again")
 
 // introduce records the node's names before it works, and waits out an outage to do so.
-func (n *node) introduce() error {
+func (n *node) introduce() (renamed error) {
 	current := map[string]string{}
 	for home, types := range n.e.homes() {
 		current[home] = strings.Join(types, " ")
 	}
-	trouble := troubles{log: n.e.Logger}
-	for tries := int64(1); ; tries++ {
+	n.insist("recording the names of job types", &troubles{log: n.e.Logger}, func() error {
 		err := n.e.recordNames(n.ctx, current, filter(slices.Collect(maps.Values(n.e.kinds)), (*Kind).knowsItsName))
-		if err == nil || errors.Is(err, errRenamed) {
-			return err
+		if errors.Is(err, errRenamed) {
+			renamed, err = err, nil
 		}
-		if n.ctx.Err() == nil {
-			trouble.report("recording the names of job types failed; trying again", err)
-		}
-		if !sleep(n.ctx, retryDelay(tries)) {
-			return nil
-		}
-	}
+		return err
+	})
+	return renamed
 }
 
 // knowsItsName is false for a type that is only submitted to, which may have been renamed elsewhere.

@@ -42,3 +42,15 @@ func (n *node) repeat(what string, wake signal, step func() (more bool, err erro
 		}
 	}
 }
+
+// insist calls try until it succeeds or shutdown begins.
+func (n *node) insist(what string, trouble *troubles, try func() error) {
+	for tries := int64(1); n.ctx.Err() == nil; tries++ {
+		err := try()
+		if err == nil || n.ctx.Err() != nil {
+			return
+		}
+		trouble.report(what+" failed; trying again", err)
+		sleep(n.ctx, retryDelay(tries))
+	}
+}
