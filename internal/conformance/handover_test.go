@@ -113,3 +113,56 @@ func TestChainingDoesNotHoldBackAnotherType(t *testing.T) {
 		}
 	}, onPool)
 }
+
+func TestABlockedCommitDoesNotHoldUpTheRunBehindIt(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ lock, queued, orderKey string }{
+		"queued statement": {lock: "SELECT FROM accounts FOR UPDATE", queued: "UPDATE accounts SET balance = 1"},
+		"order key":        {lock: "SELECT FROM lines FOR UPDATE", orderKey: "account"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			on(t, func(w *world) {
+				// Of the two live transactions, "idle" has one until the end, and "blocked" has the other.
+				p := w.open(settings{conns: 3})
+				idling, opened, asking, release := w.latch(), w.latch(), w.latch(), w.latch()
+				credits := p.handle("credit", func(ctx context.Context, j *job) error {
+					switch j.Key {
+					case "blocked":
+						idling.pass()
+					case "behind":
+						opened.pass()
+						asking.open()
+					}
+					return p.inside(func(tx *transaction, j *job) error {
+						switch j.Key {
+						case "idle":
+							idling.open()
+							release.pass()
+						case "blocked":
+							opened.open()
+							if asking.pass(); c.queued != "" {
+								j.Queue(c.queued)
+							}
+						}
+						return applyLive(tx, j)
+					})(ctx, j)
+				}, onceward.Timeout(5*time.Minute)) // the wait for the lock outlasts the test's patience
+				_, err := credits.SubmitAll(w.ctx, item{Key: "idle"}, item{Key: "blocked", OrderKey: c.orderKey}, item{Key: "behind"})
+				w.must(err)
+				var pid int
+				holder := w.open().transaction()
+				w.must(holder.row("SELECT pg_backend_pid()").Scan(&pid))
+				w.must(holder.exec(c.lock))
+				p.start()
+				w.eventually("the commit to block", func() bool {
+					return w.number("SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY(pg_blocking_pids(pid))", pid) > 0
+				})
+				release.open()
+				p.completes(credits.ID("", "idle"), credits.ID("", "behind"))
+				w.must(holder.rollback())
+				p.completes(credits.ID("", "blocked"))
+				w.wantEffects("idle", "blocked", "behind")
+			}, onPool)
+		})
+	}
+}

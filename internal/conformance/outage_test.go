@@ -241,3 +241,28 @@ func TestALongSQLiteWriterOnlyDelaysJobs(t *testing.T) {
 		w.wantEffects("queued", "live")
 	}, onSQLite)
 }
+
+// If a job's statement is what crashes the server, a claim that is lost each time would hide that.
+func TestClaimsWaitForTheDiskAfterAnOutage(t *testing.T) {
+	on(t, func(w *world) {
+		proxy := w.proxy()
+		p := w.open(settings{via: proxy, parameters: map[string]string{"synchronous_commit": "on"}})
+		p.handle("credit", apply)
+		w.exec(`CREATE TABLE claims (synchronous_commit text);
+			CREATE FUNCTION note_claim() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+				INSERT INTO claims VALUES (current_setting('synchronous_commit')); RETURN NULL;
+			END $$;
+			CREATE CONSTRAINT TRIGGER note_claim AFTER UPDATE ON due INITIALLY DEFERRED
+				FOR EACH ROW WHEN (NEW.owner > 0) EXECUTE FUNCTION note_claim()`)
+		p.start()
+		w.eventually("a heartbeat", func() bool { return w.count("processes") == 1 })
+		proxy.Refuse()
+		proxy.Cut()
+		w.eventually("the heartbeat to fail", func() bool { return strings.Contains(p.log.String(), "heartbeat failed") })
+		proxy.Restore()
+
+		direct := w.open()
+		direct.completes(direct.handle("credit", apply).submit("a"))
+		w.equal("synchronous_commit", w.texts("SELECT DISTINCT synchronous_commit FROM claims"), []string{"on"})
+	}, onPool)
+}

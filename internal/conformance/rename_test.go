@@ -179,6 +179,32 @@ func TestRenamedTypeHasOnePauseAndOneLimit(t *testing.T) {
 	})
 }
 
+// A name that had to poll for a free place would always lose it to the name that freed it.
+func TestAFreedPlaceIsOfferedToEachNameOfARenamedType(t *testing.T) {
+	on(t, func(w *world) {
+		w.afterCredit()
+		release := w.latch()
+		p := w.open(settings{conns: 8})
+		renamed := p.handle("wallet.credit", func(context.Context, *job) error {
+			release.pass()
+			return nil
+		}, onceward.Formerly("credit"), onceward.MaxRunning(1))
+		p.start()
+		w.eventually("the old name's job", func() bool { return renamed.runs.of("waiting") == 1 })
+
+		// The poll for work reads the outbox, which these jobs do not touch.
+		w.must(w.open().transaction().exec("LOCK TABLE outbox"))
+		w.eventually("the poll to block", func() bool {
+			return w.number("SELECT count(*) FROM pg_locks WHERE relation = 'outbox'::regclass AND NOT granted") > 0
+		})
+		version := func() string { return w.texts("SELECT xmin::text FROM types WHERE name = 'credit'")[0] }
+		before, id := version(), renamed.submit("new")
+		w.eventually("a claim to meet the limit", func() bool { return version() != before })
+		release.open()
+		p.completes(id)
+	}, onPool)
+}
+
 func TestAMisnamedJobKeepsItsOrder(t *testing.T) {
 	each(t, func(w *world) {
 		w.afterCredit()

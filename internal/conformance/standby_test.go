@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/testenv"
 	"github.com/onceward/onceward/postgres"
@@ -47,6 +48,47 @@ func TestARepeatWaitsForTheSynchronousStandby(t *testing.T) {
 	stop.open()
 	w.requireStandby("")
 	w.must(<-answered)
+}
+
+// A dead letter has no key, so a second try that meets the first is no repeat, and has nothing to write.
+func TestADeadLetterThatMeetsItsOwnCommitWaitsForTheStandby(t *testing.T) {
+	t.Parallel()
+	w := worldAt(t, onPool, testenv.OwnPostgres(t).URL(), "app")
+	p, _, broker := w.consuming(settings{conns: 8}, apply)
+	// An advisory lock tells the transactions that try to store a job from the process's others.
+	w.exec(`CREATE FUNCTION mark() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			PERFORM pg_advisory_xact_lock_shared(7); RETURN NULL;
+		END $$;
+		CREATE TRIGGER mark BEFORE INSERT ON jobs EXECUTE FUNCTION mark()`)
+	waiterBeside := func(pid int) int {
+		return w.number(`SELECT coalesce(max(pid), 0) FROM pg_stat_activity JOIN pg_locks USING (pid)
+			WHERE wait_event = 'SyncRep' AND locktype = 'advisory' AND objid = 7 AND pid <> $1`, pid)
+	}
+	sent := 0
+	allAcked := func() bool { return broker.acked.Load() == int64(sent) }
+	send := func() {
+		sent++
+		broker.deliver(onceward.Message{Body: []byte(`{"amount":1}`)}) // it has no key
+	}
+	p.start()
+	w.eventually("the first heartbeat", func() bool { return w.count("processes") == 1 })
+	w.requireStandby("absent")
+	defer w.requireStandby("")
+	var first int
+	w.eventually("a dead letter to wait", func() bool {
+		if allAcked() { // until the setting has taken hold
+			send()
+		}
+		first = waiterBeside(0)
+		return first != 0
+	})
+
+	w.exec("SELECT pg_terminate_backend($1)", first)
+	w.eventually("the second try", func() bool { return allAcked() || waiterBeside(first) != 0 })
+	w.equal("acknowledged with no standby", allAcked(), false)
+	w.requireStandby("")
+	broker.awaitAcks(sent)
+	w.equal("dead letters", w.number("SELECT count(*) FROM jobs WHERE key = ''"), sent)
 }
 
 func TestACancelledWaitForTheStandbyIsNoCommit(t *testing.T) {
