@@ -67,7 +67,7 @@ func TestWithNoServersTheLabRunsWhatItCan(t *testing.T) {
 			}
 		}
 	}
-	if got := strings.Join(able, " "); got != "job-before-commit error-kinds conflict external-call frozen random-kills ordered-kills io-errors disk-full" {
+	if got := strings.Join(able, " "); got != "job-before-commit error-kinds conflict external-call frozen random-kills ordered-kills live-kills io-errors disk-full" {
 		t.Error(got)
 	}
 }

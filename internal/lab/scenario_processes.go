@@ -41,6 +41,11 @@ var processes = []Scenario{{
 	story: "As random-kills, but each operation has one of 36 order keys. Half of the keys come over HTTP, and half through a queue with a single " +
 		"active consumer (with no broker, all over HTTP). The older process is killed each time. Each effect records its turn on a counter of its key.",
 	maxKills: 40, ordered: true, script: orderedKills,
+}, {
+	Name: "live-kills", Title: "SIGKILL at random moments, amid live transactions", Quick: true, queues: anyQueue,
+	story: "Two workers run a Go handler that writes on the job's own transaction. Each trial sends 400 new operations and 20 repeats in ten lots, and kills " +
+		"the older worker at a seeded point of the last. On PostgreSQL the runs wait for connections, so a COMMIT travels with the next run's fence.",
+	maxKills: 40, script: liveKills,
 }}
 
 func freeze(s *stage, at engine.Point) {

@@ -33,7 +33,7 @@ var notTested = []string{
 	"Failover to an asynchronous standby, which can lose commits.",
 	"Network partitions between broker nodes, and the loss of most of them.",
 	"Clock jumps, and processes on more than one machine.",
-	"Events sent through the outbox, submissions from SQL, and handlers that use the live transaction.",
+	"Events sent through the outbox, and submissions from SQL.",
 	"Your handlers. What one does outside the database happens at least once.",
 	"Speed. These runs stop and wait on purpose, so they report no throughput.",
 }
@@ -51,7 +51,7 @@ func (site *site) summary(records []evidence.Record) evidence.Summary {
 	s.Settings["database"] = cmp.Or(site.Database, "private")
 	s.Settings["broker"] = cmp.Or(site.Broker, site.broker.absence, "private")
 	s.Settings["messages"] = "persistent and confirmed, on durable queues; x-delivery-limit of quorum queues: " + humanize.Comma(deliveryLimit)
-	s.Settings["heartbeat"] = fmt.Sprintf("%s in rigged workers, the default in serve", worker.Beat)
+	s.Settings["heartbeat"] = fmt.Sprintf("%s in rigged workers, the default in serve and in live-kills", worker.Beat)
 	s.Totals, s.Findings = headline(records)
 	return s
 }

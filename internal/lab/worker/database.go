@@ -41,8 +41,8 @@ type Connection struct {
 	Close func() error
 }
 
-// Open connects.
-func (d Database) Open(ctx context.Context) (*Connection, error) {
+// Open connects. On PostgreSQL, tune may change the pool's settings.
+func (d Database) Open(ctx context.Context, tune ...func(*pgxpool.Config)) (*Connection, error) {
 	if !d.IsPostgres() {
 		store, err := sqlite.Open(d.URL, sqlite.Namespace(d.Namespace))
 		if err != nil {
@@ -50,7 +50,14 @@ func (d Database) Open(ctx context.Context) (*Connection, error) {
 		}
 		return &Connection{store, store.DB(), store.Close}, nil
 	}
-	pool, err := pgxpool.New(ctx, d.URL)
+	config, err := pgxpool.ParseConfig(d.URL)
+	if err != nil {
+		return nil, err
+	}
+	for _, change := range tune {
+		change(config)
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
 	}

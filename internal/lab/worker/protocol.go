@@ -40,6 +40,9 @@ type Spec struct {
 	Flaw  Flaw
 	// Receiver is a URL that the handler calls, with the job's id as Idempotency-Key.
 	Receiver string
+	// Live makes the handler write on the job's transaction. Such a worker has no rig, and so no Traps,
+	// since a probe keeps transactions from being chained.
+	Live bool
 }
 
 // A Trap springs once, when a job reaches a point. It holds all that reach the point until a release.
@@ -61,12 +64,14 @@ type Order struct {
 
 // What a worker reports beside the engine's own points.
 const (
-	Ready  engine.Point = "ready"  // it is running, and subscribed to its queues
-	Obeyed engine.Point = "obeyed" // an Order has been carried out
-	Ran    engine.Point = "ran"    // the handler was called
-	Held   engine.Point = "held"   // a Trap has sprung
-	Logged engine.Point = "logged" // the App wrote a line to its log
-	Flawed engine.Point = "flawed" // a Flaw has acted
+	Ready   engine.Point = "ready"   // it is running, and subscribed to its queues
+	Obeyed  engine.Point = "obeyed"  // an Order has been carried out
+	Ran     engine.Point = "ran"     // the handler was called
+	Held    engine.Point = "held"    // a Trap has sprung
+	Logged  engine.Point = "logged"  // the App wrote a line to its log
+	Flawed  engine.Point = "flawed"  // a Flaw has acted
+	Opened  engine.Point = "opened"  // a Live handler has its transaction
+	Chained engine.Point = "chained" // its connection came from the transaction before, and not from the pool
 )
 
 // A Report is one line of what a worker writes to descriptor 4.

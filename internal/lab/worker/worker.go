@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/rabbitmq"
@@ -40,7 +42,13 @@ func Main(ctx context.Context) error {
 }
 
 func (w *worker) run(ctx context.Context) (err error) {
-	if w.db, err = w.Database.Open(ctx); err != nil {
+	rig, handle := engine.Rig{Probe: w.probe, Beat: Beat}, w.handle
+	var tune []func(*pgxpool.Config)
+	if w.Live {
+		l := &live{worker: w}
+		rig, handle, tune = engine.Rig{}, l.handle, append(tune, l.tune)
+	}
+	if w.db, err = w.Database.Open(ctx, tune...); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, w.db.Close()) }()
@@ -53,12 +61,12 @@ func (w *worker) run(ctx context.Context) (err error) {
 		defer broker.Close()
 		config.Broker = &tap{Broker: broker, worker: w}
 	}
-	app, err := onceward.New(engine.WithRig(ctx, engine.Rig{Probe: w.probe, Beat: Beat}), w.db.Store, config)
+	app, err := onceward.New(engine.WithRig(ctx, rig), w.db.Store, config)
 	if err != nil {
 		return err
 	}
 	// A retry comes only when the lab asks for it.
-	credit := onceward.Handle(app, JobType, w.handle, onceward.Backoff(time.Hour))
+	credit := onceward.Handle(app, JobType, handle, onceward.Backoff(time.Hour))
 	if w.Brokers != nil && (w.Roles == nil || slices.Contains(w.Roles, onceward.Work)) {
 		credit.Consume(onceward.Source{Queue: w.Queue})
 	} else {
@@ -69,7 +77,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 
 func (w *worker) handle(ctx context.Context, job *onceward.Job[Credit]) error {
 	w.report(Report{Point: Ran, Sighting: engine.Sighting{Key: job.Key}, Text: fmt.Sprint("attempt ", job.Attempt)})
-	job.Queue("INSERT INTO "+w.Database.Table("effects")+" (op, amount) VALUES ($1, $2)", job.Payload.Op, job.Payload.Amount)
+	job.Queue(w.insertEffect(), job.Payload.Op, job.Payload.Amount)
 	job.SetResult(os.Getpid())
 	switch {
 	case job.Payload.FailOnce && job.Attempt == 1:
@@ -78,6 +86,10 @@ func (w *worker) handle(ctx context.Context, job *onceward.Job[Credit]) error {
 		return call(ctx, w.Receiver, job.ID)
 	}
 	return nil
+}
+
+func (w *worker) insertEffect() string {
+	return "INSERT INTO " + w.Database.Table("effects") + " (op, amount) VALUES ($1, $2)"
 }
 
 func call(ctx context.Context, receiver string, id onceward.ID) error {
