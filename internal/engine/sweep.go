@@ -9,6 +9,9 @@ const (
 	claimAhead   = 16
 	commitAhead  = 2048
 	maxHeldBytes = 32 << 20
+	// Runs shorter than briefRun use up a claim before the next has arrived. While a backlog has only
+	// those, the worker holds up to one more round of them.
+	briefRun = 10 * time.Millisecond
 	// noticeDelay is how long a due job is left for its notification to bring.
 	noticeDelay = 3 * time.Second
 )
@@ -87,11 +90,15 @@ func (w *worker) prospect() prospect {
 			w.frontier, w.heard = w.notices[0].Due, w.n.e.now()
 		}
 		if p.due || p.noticed {
+			if w.idle {
+				w.idle, w.briefRuns = false, 0
+			}
 			p.limit, p.budget = w.room(priority)
 			w.hungry, w.wanted = p.limit == 0, priority
 			return p
 		}
 	}
+	w.idle = true
 	return prospect{}
 }
 
@@ -105,7 +112,7 @@ func (w *worker) ordinaryDue(at Instant) (due bool, err error) {
 // room is how many more jobs and bytes the worker can take. Lesser jobs that wait to start do not keep
 // out more urgent ones. The caller holds w.mu.
 func (w *worker) room(priority int64) (jobs, bytes int) {
-	ahead, queued := claimAhead, len(w.queue)
+	ahead, queued := max(claimAhead, min(w.briefRuns, w.kind.Concurrency)), len(w.queue)
 	for queued > 0 && w.queue[queued-1].priority < priority {
 		queued--
 	}

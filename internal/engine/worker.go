@@ -36,6 +36,9 @@ type worker struct {
 	// hungry is set when the claimer has work to fetch and no room for it.
 	hungry bool
 	wanted int64 // the priority of that work
+	// briefRuns counts the latest runs that were brief, back to when the claimer was last idle.
+	briefRuns int
+	idle      bool
 
 	notices            []notice
 	subscribed, cutOff bool
@@ -106,9 +109,13 @@ func (w *worker) next(wasSpare bool) *Run {
 
 // vacate frees a run's place. If its goroutine is not coming back for more, another takes over.
 func (w *worker) vacate(r *Run, returning bool) {
+	took := time.Since(r.clock.started())
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.running, r)
+	if w.briefRuns = min(w.briefRuns+1, maxClaim); took >= briefRun {
+		w.briefRuns = 0
+	}
 	if !returning {
 		w.recruit()
 	}
