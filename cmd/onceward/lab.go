@@ -74,7 +74,7 @@ It exits 0 only if something ran, all that ran held, and every scenario that you
 	flags.StringVar(&options.Database, "database", "", "a postgres:// `URL` or a SQLite file to run on")
 	flags.StringVar(&options.Broker, "broker", "", "an amqp:// `URL` to run on")
 	flags.Uint64Var(&options.Seed, "seed", 0, "seed of the amounts, the repeats and the kills (default random)")
-	flags.IntVar(&options.Trials, "trials", 20, "number of random kills, each amid 1,000 operations; 4 with --quick; ordered-kills makes as many again, up to 40")
+	flags.IntVar(&options.Trials, "trials", 20, "number of random kills, each amid 1,000 operations; 4 with --quick; ordered-kills and live-kills each make as many again, up to 40")
 	flags.BoolVar(&options.Quick, "quick", false, "run only the quick set")
 	_ = command.MarkFlagRequired("out") // the flag exists
 	return command
