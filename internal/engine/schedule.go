@@ -82,7 +82,7 @@ func (n *node) runTicker(t *ticker) {
 			placed, placedAt = err == nil, n.e.rig.Now()
 		} else if next := t.next(last); next.IsZero() {
 			return
-		} else if wait := next.Sub(n.e.rig.Now()); wait > 0 {
+		} else if wait := next.Sub(n.e.rig.Now()); wait > 0 && n.e.rig.Now().Sub(last) < tickPatience {
 			sleep(n.ctx, min(wait, 10*time.Second)) // a timer does not follow changes to the clock
 		} else if -wait > tickPatience && n.e.rig.Now().Sub(placedAt) > tickPatience {
 			placed = false // others may have run these ticks, and their keys may have expired since
@@ -110,7 +110,8 @@ func (n *node) placeTicker(t *ticker, started time.Time) (time.Time, error) {
 	return last.Time(), nil
 }
 
-// submitTicks submits a batch of the ticks since last, and returns the latest that is dealt with.
+// submitTicks submits a batch of the ticks since last, and returns the time up to which all are dealt
+// with. That moves between ticks too, or a changed expression would owe ticks that nobody missed.
 func (n *node) submitTicks(t *ticker, last time.Time) (time.Time, error) {
 	upTo, present := last, n.e.rig.Now()
 	if oldest := present.Add(-tickPatience); !t.CatchUp && upTo.Before(oldest) {
@@ -119,6 +120,9 @@ func (n *node) submitTicks(t *ticker, last time.Time) (time.Time, error) {
 	var ticks []Submission
 	for at := t.next(upTo); !at.IsZero() && !at.After(present) && len(ticks) < maxClaim; at = t.next(at) {
 		ticks, upTo = append(ticks, t.tick(at)), at
+	}
+	if ticks == nil {
+		upTo = present
 	}
 	receipts, err := n.e.Submit(n.ctx, ticks)
 	for _, r := range receipts {
