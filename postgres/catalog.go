@@ -50,7 +50,7 @@ var locks = map[engine.Lock]string{
 // Fragments that several statements share.
 const (
 	claimed  = `owner = $1::bigint, claim = $2::bigint, since = coalesce(since, $3::timestamptz), announce_at = NULL`
-	claims   = `RETURNING d.id, d.run_at, d.attempt, d.spent, d.crashes, d.since, d.place`
+	claims   = `RETURNING d.id, d.run_at, d.attempt, d.spent, d.crashes, d.since, d.place, d.line`
 	unpaused = `NOT EXISTS (SELECT FROM {ns}.types WHERE name = $4 AND paused)`
 	released = `crashes = crashes + $1::bigint, claim = 0,
 		owner = CASE WHEN crashes + $1::bigint >= $2::bigint THEN -1 ELSE 0 END,

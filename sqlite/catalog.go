@@ -14,7 +14,7 @@ type statement struct {
 // Fragments that several statements share.
 const (
 	claimed  = `owner = ?1, claim = ?2, since = coalesce(since, ?3), announce_at = NULL`
-	claims   = `RETURNING id, run_at, attempt, spent, crashes, since, place`
+	claims   = `RETURNING id, run_at, attempt, spent, crashes, since, place, line`
 	unpaused = `NOT EXISTS (SELECT 1 FROM {ns}_types WHERE name = ?4 AND paused)`
 	released = `crashes = crashes + ?1, claim = 0, owner = CASE WHEN crashes + ?1 >= ?2 THEN -1 ELSE 0 END,
 		priority = CASE WHEN crashes + ?1 >= ?2 THEN min(crashes + ?1 - ?2, 1) ELSE priority END`

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -100,4 +102,80 @@ func TestABusyKeysEventsArePublishedOnceInOrder(t *testing.T) {
 		}
 		w.equal("arrivals", arrived, sent)
 	}, onPool)
+}
+
+func TestASuspectGetsTheNextStartOfARate(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		p := w.open()
+		credits := p.handle("credit", apply, onceward.Rate(1, time.Hour))
+		credits.submit("ordinary")
+		credits.submitSuspect("suspect")
+		p.start()
+		w.eventually("the one start", func() bool { return w.count("due") == 1 })
+		w.wantEffects("suspect")
+	})
+}
+
+func TestSlowJobsAfterQuickOnesAreLeftToOtherProcesses(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		const concurrency, ahead = 40, 16
+		release := w.latch()
+		var slow atomic.Int64
+		open := func() (*process, jobType) {
+			p := w.open()
+			return p, p.handle("credit", func(_ context.Context, j *job) error {
+				if strings.HasPrefix(j.Key, "slow") {
+					slow.Add(1)
+					release.pass()
+				}
+				return nil
+			}, onceward.Concurrency(concurrency), onceward.Timeout(time.Hour))
+		}
+		first, credits := open()
+		credits.submitAll(append(numbered("quick", 3*concurrency), numbered("slow", 2*concurrency)...)...)
+		first.start()
+		w.eventually("the first process to fill up", func() bool { return slow.Load() == concurrency })
+		second, _ := open()
+		second.start()
+		w.eventually("the second to take its share", func() bool { return slow.Load() >= 2*concurrency-ahead })
+		release.open()
+		w.awaitNoneDue()
+		w.wantExactStats(first)
+	})
+}
+
+func TestJobsThatAreGivenBackKeepTheirTurn(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		p, started, release, keys := w.open(), w.latch(), w.latch(), numbered("x", 30)
+		p.handle("credit", queueing(func(*job) {
+			started.open()
+			release.pass()
+		}), onceward.Concurrency(1)).submitAll(keys...)
+		p.start()
+		started.await("the first run")
+		w.must(p.Pause(w.ctx, "credit"))
+		w.eventually("the others to be given back", func() bool {
+			return w.number("SELECT count(*) FROM "+w.table("due")+" WHERE owner > 0") == 1
+		})
+		release.open()
+		p.stop()
+
+		next, order := w.open(), newRunOrder()
+		next.handle("credit", order.watch(w, apply), onceward.Concurrency(1))
+		w.must(next.Resume(w.ctx, "credit"))
+		next.start()
+		w.awaitNoneDue()
+		w.equal("the runs", strings.Join(order.of("x"), " "), strings.Join(keys[1:], " "))
+	})
+}
+
+func TestALineGoesOnPastAJobWhoseRowWasDeleted(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		p := w.open()
+		ids := p.handle("credit", apply).submitItems(item{Key: "deleted", OrderKey: "k"}, item{Key: "next", OrderKey: "k"})
+		w.exec("DELETE FROM " + w.table("jobs") + " WHERE key = 'deleted'")
+		p.start()
+		p.completes(ids[1])
+		w.wantEffects("next")
+	})
 }

@@ -38,13 +38,15 @@ func TestALesserJobDoesNotPassAnOrdinaryOneWhoseRowIsLocked(t *testing.T) {
 	eachPostgres(t, func(w *world) {
 		p, order := w.open(), newRunOrder()
 		credits := p.handle("credit", order.watch(w, apply), onceward.Concurrency(1))
-		credits.submitItems(item{Key: "x-lesser", Priority: -1}, item{Key: "x-ordinary"})
+		credits.submitItems(item{Key: "x-lesser", Priority: -1}, item{Key: "x-locked"}, item{Key: "x-free"})
+		w.backdate("due", time.Minute, "run_at")
 		tx, err := w.db.BeginTx(w.ctx, nil)
 		w.must(err)
 		defer func() { _ = tx.Rollback() }()
-		_, err = tx.Exec("SELECT FROM " + w.table("due") + " WHERE priority = 0 FOR UPDATE")
+		_, err = tx.Exec("SELECT FROM " + w.table("due") + " WHERE priority = 0 ORDER BY run_at LIMIT 1 FOR UPDATE")
 		w.must(err)
 		p.start()
+		p.completes(credits.ID("", "x-free"))
 		// Another process submits these, so each completes only after a further look at the database.
 		elsewhere := w.open().handle("credit", apply)
 		for _, key := range numbered("urgent", 3) {
@@ -52,7 +54,7 @@ func TestALesserJobDoesNotPassAnOrdinaryOneWhoseRowIsLocked(t *testing.T) {
 		}
 		w.must(tx.Rollback())
 		w.awaitNoneDue()
-		w.equal("the runs", strings.Join(order.of("x"), " "), "x-ordinary x-lesser")
+		w.equal("the runs", strings.Join(order.of("x"), " "), "x-free x-locked x-lesser")
 	})
 }
 
@@ -75,6 +77,47 @@ func TestAnUrgentJobOvertakesABacklog(t *testing.T) {
 		release.open()
 		w.eventually("the backlog", func() bool { return w.count("due") == 1 })
 		w.equal("the urgent job's turn", slices.Index(order.of("x"), "x-urgent"), 1)
+	})
+}
+
+func TestAnUrgentJobGoesFirstAfterAPause(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		p, order := w.open(), newRunOrder()
+		p.handle("credit", order.watch(w, apply), onceward.MaxRunning(1))
+		debits, elsewhere := p.handle("debit", apply), w.open().handle("credit", apply)
+		w.must(p.Pause(w.ctx, "credit"))
+		elsewhere.submitItems(item{Key: "x-urgent", Priority: 2})
+		w.backdate("due", time.Minute, "run_at")
+		p.start()
+		p.awaitLooks(debits)
+		elsewhere.submit("x-ordinary")
+		w.must(p.Resume(w.ctx, "credit"))
+		w.awaitNoneDue()
+		w.equal("the runs", strings.Join(order.of("x"), " "), "x-urgent x-ordinary")
+	})
+}
+
+func TestMessagesGoBeforeLesserJobs(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		order, started, release := newRunOrder(), w.latch(), w.latch()
+		p, credits, b := w.consuming(settings{}, order.watch(w, func(context.Context, *job) error {
+			started.open()
+			release.pass()
+			return nil
+		}), onceward.Concurrency(1))
+		credits.submitItems(item{Key: "x-running", Priority: -1}, item{Key: "x-lesser", Priority: -1})
+		p.start()
+		started.await("the first run")
+		b.send("x-1", "x-2", "x-3")
+		// Messages are admitted in order, so two that need no run show that those three are queued.
+		for acks := range 2 {
+			b.send("x-running")
+			b.awaitAcks(acks + 1)
+		}
+		release.open()
+		b.awaitAcks(5)
+		w.awaitNoneDue()
+		w.equal("the runs", strings.Join(order.of("x"), " "), "x-running x-1 x-2 x-3 x-lesser")
 	})
 }
 

@@ -76,7 +76,7 @@ func (t *taking) stmt(op Op, args ...any) Stmt {
 	return Stmt{Op: op, Args: append([]any{w.n.id, t.claim, w.n.e.now(), w.kind.Name}, args...), Scan: func(r Row) error {
 		// A row whose job cannot be read fails, rather than being claimed for ever.
 		j := &job{kind: w.kind, claim: t.claim, next: outcome{reason: "the job's own row is missing"}}
-		err := r.Scan(&j.id, &j.arrived, &j.attempts, &j.spent, &j.crashes, &j.since, &j.place)
+		err := r.Scan(&j.id, &j.arrived, &j.attempts, &j.spent, &j.crashes, &j.since, &j.place, &j.lineID)
 		j.attempts-- // the row names the attempt to come
 		t.jobs, t.byID[j.id] = append(t.jobs, j), j
 		return err
@@ -123,7 +123,7 @@ func (t *taking) load() Stmt {
 // claimDue claims the oldest jobs in a range.
 func (w *worker) claimDue(p peek, from Instant, limit, budget int) ([]*job, error) {
 	return w.claim(func(t *taking) error {
-		return t.within(limit, func(limit int) Stmt {
+		return t.within(p.owner, limit, func(limit int) Stmt {
 			return t.stmt(OpClaim, p.owner, p.priority, from, p.until, int64(limit), int64(budget), shelf(w.kind.Name))
 		})
 	})

@@ -156,7 +156,8 @@ func (j *job) bury(cause error) *job {
 	if errors.Is(cause, ErrConflict) {
 		j.holder = j.id
 	}
-	j.id, j.key, j.fingerprint, j.orderKey, j.priority = randomID(), "", nil, "", 0
+	j.id, j.key, j.fingerprint = randomID(), "", nil
+	j.orderKey, j.lineID, j.priority = "", ID{}, 0
 	j.effects, j.tally, j.unsure = effects{}, tally{}, false
 	j.next = outcome{status: Failed, reason: errorText(cause)}
 	return j

@@ -142,6 +142,9 @@ func (t *txn) schedule(jobs []*job, places lines) {
 	for i, j := range jobs {
 		// Each microsecond apart, so that jobs run in the order in which they were given.
 		times[i], priorities[i], inLine[i] = max(j.try.due, t.at-Instant(n-1-i)), j.priority, j.place
+		if j.try.keepsTurn {
+			times[i] = j.try.due
+		}
 		if j.joins(j.try) {
 			inLine[i] = places.next(j.line())
 		}

@@ -10,6 +10,10 @@ import (
 // maxSkew is how far apart two processes' clocks may be and still share a rate.
 const maxSkew = 5 * time.Second
 
+// pacedWithin is how near the next start must be for a timer to wait for it. Until then the scout wakes
+// the claimer, and only while jobs are due.
+const pacedWithin = 2 * time.Second
+
 func (k *Kind) limited() bool { return k.MaxRunning > 0 || k.Rate > 0 }
 
 // meter is a type's use of its limits.
@@ -49,7 +53,7 @@ func (k *Kind) interval() time.Duration {
 }
 
 // within runs a claim that keeps to the type's limits.
-func (t *taking) within(limit int, claim func(limit int) Stmt) error {
+func (t *taking) within(owner int64, limit int, claim func(limit int) Stmt) error {
 	w := t.w
 	k, e := w.kind, w.n.e
 	if !k.limited() {
@@ -57,10 +61,17 @@ func (t *taking) within(limit int, claim func(limit int) Stmt) error {
 	}
 	var m meter
 	var at Instant
-	return e.transact(w.n.hard, &claimMode, []Stmt{
+	// Suspects are claimed less often, and would never find a place free unless others left it to them.
+	var suspects peeks
+	if owner != suspect {
+		for _, name := range k.names {
+			suspects.addSuspects(name, e.now())
+		}
+	}
+	return e.transact(w.n.hard, &claimMode, append([]Stmt{
 		{Op: OpLockType, Args: []any{k.first}, Scan: scanOne(&m.next)},
 		{Op: OpRunning, Args: []any{k.first}, Scan: scanOne(&m.running)},
-	}, func() []Stmt {
+	}, suspects.stmts(dawn, func(peek, Instant) { limit = 0 })...), func() []Stmt {
 		at = e.now()
 		limit = m.allowance(k, at, limit)
 		if w.throttled.Store(limit == 0); limit == 0 {
@@ -75,7 +86,7 @@ func (t *taking) within(limit int, claim func(limit int) Stmt) error {
 		if next > at.add(k.interval()+maxSkew) { // left by a slower rate, or a wrong clock
 			next = at.add(k.interval())
 		}
-		if next > at && (len(t.jobs) > 0 || limit == 0) && w.pacer.CompareAndSwap(false, true) {
+		if next > at && next.sub(at) < pacedWithin && (len(t.jobs) > 0 || limit == 0) && w.pacer.CompareAndSwap(false, true) {
 			time.AfterFunc(min(next.sub(at), scoutEvery), func() { w.pacer.Store(false); w.wake.send() })
 		}
 		if len(t.jobs) == 0 && next >= m.next {

@@ -109,7 +109,7 @@ const (
 	// OpClaim claims the oldest rows of a range, skipping locked ones, until their sizes pass a budget.
 	// It takes none of a paused type, sets since if that is NULL, and cancels the announcement:
 	// process, claim, now, type, owner, priority, from, until, limit, budget, shelf
-	// → id, time, attempt, spent, crashes, since, place.
+	// → id, time, attempt, spent, crashes, since, place, line.
 	OpClaim
 	// OpClaimNamed is OpClaim for particular unclaimed rows, and waits for their locks:
 	// process, claim, now, type, [id, attempt, time].

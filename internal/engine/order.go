@@ -14,10 +14,7 @@ import (
 
 // line is zero for a job that has no order key.
 func (j *job) line() ID {
-	if j.orderKey == "" {
-		return ID{}
-	}
-	if j.lineID == (ID{}) {
+	if j.orderKey != "" && j.lineID == (ID{}) {
 		j.lineID = jobLine(j.tenant, j.orderKey)
 	}
 	return j.lineID

@@ -12,6 +12,8 @@ type outcome struct {
 	tally
 	due    Instant // when an unfinished job runs next; zero for at once
 	reason string  // a failure to record
+	// keepsTurn lets due be in the past, ahead of the jobs that have fallen due since.
+	keepsTurn bool
 }
 
 const (
@@ -48,6 +50,11 @@ func (j *job) later(at Instant, delay time.Duration) outcome {
 	o := outcome{status: openStatus(j.attempts), tally: j.tally, due: at.add(max(delay, 0))}
 	o.crashes = 0
 	return o
+}
+
+// unstarted leaves the job as it was found.
+func (j *job) unstarted() outcome {
+	return outcome{status: openStatus(j.attempts), tally: j.tally, due: j.arrived, keepsTurn: j.claim != 0}
 }
 
 // openStatus is the status of any job that has a due row.

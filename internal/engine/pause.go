@@ -27,12 +27,3 @@ func pausedTypes(paused map[string]bool) Stmt {
 		return err
 	}}
 }
-
-// shelve returns the jobs that have not started to the database.
-func (w *worker) shelve() {
-	jobs := w.takeQueue()
-	for _, j := range jobs {
-		j.next = j.later(w.n.e.now(), 0)
-	}
-	w.n.commits.add(jobs...)
-}

@@ -11,13 +11,17 @@ func (n *node) scout() {
 	var mark watermark
 	for n.health.await(n.ctx) == nil {
 		at := n.e.now()
-		n.look(mark.from(at), at)
-		mark.advance(at, at)
+		if paused := n.look(mark.from(at), at); paused {
+			mark = watermark{} // the first look after a resume must see every priority
+		} else {
+			mark.advance(at, at)
+		}
 		sleep(n.ctx, scoutEvery)
 	}
 }
 
-func (n *node) look(from, at Instant) {
+// look reports whether any of the node's types is paused.
+func (n *node) look(from, at Instant) (anyPaused bool) {
 	var probes peeks
 	for name, w := range n.workers {
 		probes.add(name, at, w.sweepDelay())
@@ -29,7 +33,7 @@ func (n *node) look(from, at Instant) {
 		pausedTypes(paused),
 		Stmt{Op: OpPeekRelays, Args: []any{from, at}, Scan: scanOne(&relays[0], &relays[1], &relays[2], &relays[3])},
 	)...) != nil {
-		return // the heartbeat reports an outage
+		return false // the heartbeat reports an outage
 	}
 
 	for i, relay := range []signal{n.notices, n.events, n.refusedEvents, n.intake} {
@@ -37,9 +41,12 @@ func (n *node) look(from, at Instant) {
 			relay.send()
 		}
 	}
-	for name := range paused {
-		if w := n.workers[name]; w != nil {
-			w.shelve()
+	for name, w := range n.workers {
+		if paused[name] {
+			anyPaused = true
+			w.giveBack(w.takeQueue())
+		} else {
+			w.giveBack(w.takeSurplus())
 		}
 	}
 	// The most urgent come first, so a worker that wakes at once has heard of them.
@@ -53,6 +60,7 @@ func (n *node) look(from, at Instant) {
 			w.sweepSoon(p.priority)
 		}
 	}
+	return anyPaused
 }
 
 // peek is a range of due rows that wait for a worker.
@@ -73,6 +81,10 @@ func (ps *peeks) add(typ string, at Instant, delay time.Duration) {
 		}
 		*ps = append(*ps, p)
 	}
+	ps.addSuspects(typ, at)
+}
+
+func (ps *peeks) addSuspects(typ string, at Instant) {
 	*ps = append(*ps, peek{typ, suspect, few, at}, peek{typ, suspect, lone, at})
 }
 

@@ -195,9 +195,13 @@ func (s *Stepper) jobs() (tasks []Task, err error) {
 	paused := map[string]bool{}
 	err = n.e.exec(n.ctx, Read, append([]Stmt{pausedTypes(paused)}, probes.stmts(dawn, func(p peek, due Instant) {
 		if at := max(due, *paced[p.typ], n.e.now()); !paused[p.typ] {
+			priority := p.priority
+			if p.owner == suspect {
+				priority = MaxPriority + 1 // under a limit, no other job can be claimed before it
+			}
 			tasks = append(tasks, Task{
 				Name: fmt.Sprintf("job type %q", p.typ), At: at.Time(), Do: func() error { return s.run(p) },
-				priority: p.priority, due: due,
+				priority: priority, due: due,
 			})
 		}
 	})...)...)

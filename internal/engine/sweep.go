@@ -49,12 +49,10 @@ func (w *worker) claimNext() (more bool, err error) {
 	case p.noticed && (!p.due || at.sub(w.level(0).swept) < time.Second):
 		return true, w.claimNoticed(p.limit, p.budget)
 	case p.priority < 0:
-		// An ordinary job goes first even if its notification is on its way, or a dispatcher has its row
-		// locked for a moment. The scout wakes the loop again.
 		if ordinary, err := w.ordinaryDue(at); err != nil {
 			return false, err
 		} else if ordinary {
-			return w.sweep(0, 0, p.limit, p.budget)
+			return w.sweepOrdinary(p)
 		}
 	}
 	delay := time.Duration(0)
@@ -102,11 +100,26 @@ func (w *worker) prospect() prospect {
 	return prospect{}
 }
 
-// ordinaryDue reports whether a job of priority 0 is there to claim, locked or not.
+// ordinaryDue reports whether a job of priority 0 is there to claim. It goes before a lesser one even if
+// its notification is on its way, or a dispatcher has its row locked for a moment.
 func (w *worker) ordinaryDue(at Instant) (due bool, err error) {
-	ordinary := peeks{{w.kind.Name, unclaimed, 0, at}}
-	err = w.n.e.exec(w.n.hard, Read, ordinary.stmts(w.level(0).mark.from(at), func(peek, Instant) { due = true })...)
-	return due, err
+	ordinary, oldest, paused := peeks{{w.kind.Name, unclaimed, 0, at}}, at, map[string]bool{}
+	look := ordinary.stmts(w.peeked.from(at), func(_ peek, first Instant) { due, oldest = true, first })
+	if err := w.n.e.exec(w.n.hard, Read, append(look, pausedTypes(paused))...); err != nil {
+		return false, err
+	}
+	w.peeked.advance(oldest, at)
+	swept := &w.level(0).mark
+	swept.low = min(swept.low, oldest) // a sweep passes over a locked row
+	return due && !paused[w.kind.Name], nil
+}
+
+// sweepOrdinary claims what ordinaryDue saw, or waits a little for its lock.
+func (w *worker) sweepOrdinary(p prospect) (more bool, err error) {
+	if found, err := w.sweep(0, 0, p.limit, p.budget); found || err != nil || w.throttled.Load() {
+		return found, err
+	}
+	return sleep(w.n.ctx, scoutEvery/5), nil
 }
 
 // room is how many more jobs and bytes the worker can take. Lesser jobs that wait to start do not keep

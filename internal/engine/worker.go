@@ -23,6 +23,8 @@ type worker struct {
 	pacer atomic.Bool
 	// frontier is the due time that notifications had reached when they were last heard. The claimer owns both.
 	frontier, heard Instant
+	// peeked is the claimer's too, for its look at ordinary jobs.
+	peeked watermark
 
 	mu sync.Mutex
 	// Claimed jobs and messages wait apart and take turns, so that a flood of one cannot starve the other.
@@ -39,6 +41,8 @@ type worker struct {
 	// briefRuns counts the latest runs that were brief, back to when the claimer was last idle.
 	briefRuns int
 	idle      bool
+	// started counts the runs since the scout's last look.
+	started int
 
 	notices            []notice
 	subscribed, cutOff bool
@@ -97,12 +101,14 @@ func (w *worker) next(wasSpare bool) *Run {
 		return nil
 	}
 	from := &w.queue
-	if w.messageNext = !w.messageNext; len(w.queue) == 0 || w.messageNext && len(w.messages) > 0 && w.queue[0].priority <= 0 {
+	w.messageNext = !w.messageNext
+	if len(w.queue) == 0 || len(w.messages) > 0 && (w.queue[0].priority < 0 || w.queue[0].priority == 0 && w.messageNext) {
 		from = &w.messages
 	}
 	r := w.n.newRun((*from)[0])
 	(*from)[0], *from = nil, (*from)[1:]
 	w.running[r] = struct{}{}
+	w.started++
 	w.recruit()
 	return r
 }
@@ -144,6 +150,25 @@ func (w *worker) takeQueue() []*job {
 	jobs := append(w.queue, w.messages...) //nolint:gocritic // both are given up
 	w.queue, w.messages = nil, nil
 	return jobs
+}
+
+// takeSurplus removes the claimed jobs that would wait long at the pace since the last call.
+func (w *worker) takeSurplus() (jobs []*job) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if keep := w.kind.Concurrency - len(w.running) + max(claimAhead, w.started); len(w.queue) > keep {
+		jobs, w.queue, w.briefRuns = w.queue[keep:], w.queue[:keep:keep], 0
+	}
+	w.started = 0
+	return jobs
+}
+
+// giveBack returns jobs that have not started to the database.
+func (w *worker) giveBack(jobs []*job) {
+	for _, j := range jobs {
+		j.next = j.unstarted()
+	}
+	w.n.commits.add(jobs...)
 }
 
 // revokeAll ends every run at once.
