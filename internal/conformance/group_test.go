@@ -222,43 +222,50 @@ func TestHundredsOfBlockedJobsDoNotStopTheRest(t *testing.T) {
 }
 
 func TestManyRefusalsAmongManyJobs(t *testing.T) {
-	each(t, func(w *world) {
-		var shared atomic.Bool
-		p := w.open(settings{Rig: engine.Rig{Probe: func(at engine.Point, jobs []engine.Sighting) {
-			if at == engine.AfterCommit && jobs[0].Status != onceward.Pending && len(jobs) > 1 {
-				shared.Store(true)
-			}
-		}}})
-		fees := onceward.Declare[credit](p.App, "fee")
-		credits := p.handle("credit", then(queueing(func(j *job) {
-			j.Queue("UPDATE accounts SET balance = balance + 1 WHERE id = 1")
-			j.Publish("events", j.Key, nil)
-			fees.Queue(j, item{Key: j.Key})
-			switch j.ID[0] % 8 {
-			case 0:
-				j.Queue("UPDATE accounts SET balance = -1 WHERE id = 2")
-			case 1:
-				j.QueueOne("UPDATE accounts SET balance = balance + 1000")
-			}
-		})), onceward.MaxAttempts(1))
-		keys := numbered("k", 150)
-		ids := credits.submitAll(keys...)
-		p.start()
-		var sound []string
-		for i, id := range ids {
-			if id[0]%8 < 2 {
-				p.ends(id, onceward.Failed, 1)
-			} else {
-				p.completes(id)
-				sound = append(sound, keys[i])
-			}
-		}
-		w.wantEffects(sound...)
-		n := len(sound)
-		w.equal("balance, events, follow-ups and runs",
-			[]int{w.balance(1), w.count("outbox"), w.count("due"), credits.runs.total()}, []int{n, n, n, len(keys)})
-		w.equal("some jobs shared a commit", shared.Load(), true)
+	t.Parallel()
+	t.Run("one lane", func(t *testing.T) {
+		each(t, func(w *world) { w.equal("repeated runs", w.manyRefusals(2), 0) })
 	})
+	// Lanes wait for each other's lock on the account, and a blocked job may run again.
+	t.Run("several lanes", func(t *testing.T) { eachPostgres(t, func(w *world) { w.manyRefusals(4) }) })
+}
+
+func (w *world) manyRefusals(conns int) (repeatedRuns int) {
+	var shared atomic.Bool
+	p := w.open(settings{conns: conns, Rig: engine.Rig{Probe: func(at engine.Point, jobs []engine.Sighting) {
+		if at == engine.AfterCommit && jobs[0].Status != onceward.Pending && len(jobs) > 1 {
+			shared.Store(true)
+		}
+	}}})
+	fees := onceward.Declare[credit](p.App, "fee")
+	credits := p.handle("credit", then(queueing(func(j *job) {
+		j.Queue("UPDATE accounts SET balance = balance + 1 WHERE id = 1")
+		j.Publish("events", j.Key, nil)
+		fees.Queue(j, item{Key: j.Key})
+		switch j.ID[0] % 8 {
+		case 0:
+			j.Queue("UPDATE accounts SET balance = -1 WHERE id = 2")
+		case 1:
+			j.QueueOne("UPDATE accounts SET balance = balance + 1000")
+		}
+	})), onceward.MaxAttempts(1))
+	keys := numbered("k", 150)
+	ids := credits.submitAll(keys...)
+	p.start()
+	var sound []string
+	for i, id := range ids {
+		if id[0]%8 < 2 {
+			p.ends(id, onceward.Failed, 1)
+		} else {
+			p.completes(id)
+			sound = append(sound, keys[i])
+		}
+	}
+	w.wantEffects(sound...)
+	n := len(sound)
+	w.equal("balance, events and follow-ups", []int{w.balance(1), w.count("outbox"), w.count("due")}, []int{n, n, n})
+	w.equal("some jobs shared a commit", shared.Load(), true)
+	return credits.runs.total() - len(keys)
 }
 
 func TestOpposingTransfersFromTwoProcessesKeepExactBalances(t *testing.T) {

@@ -99,16 +99,26 @@ func TestChainedTransactionsApplyEachMessageOnce(t *testing.T) {
 
 func TestChainingDoesNotHoldBackAnotherType(t *testing.T) {
 	on(t, func(w *world) {
-		p := w.open(settings{conns: 2})
+		p, holding, asking := w.open(settings{conns: 2}), w.latch(), w.latch()
 		var ended, atStart atomic.Int64
-		slow := p.handle("slow", p.inside(func(*transaction, *job) error { time.Sleep(200 * time.Millisecond); ended.Add(1); return nil }), onceward.Concurrency(2))
-		urgent := p.handle("urgent", p.inside(func(*transaction, *job) error { atStart.Store(ended.Load()); return nil }))
+		slow := p.handle("slow", p.inside(func(*transaction, *job) error {
+			holding.open()
+			asking.pass()
+			time.Sleep(200 * time.Millisecond)
+			ended.Add(1)
+			return nil
+		}), onceward.Concurrency(2))
+		urgent := p.handle("urgent", func(ctx context.Context, _ *job) error {
+			asking.open()
+			_, err := p.live(ctx)
+			atStart.Store(ended.Load())
+			return err
+		})
 		slow.submitAll(numbered("slow", 12)...)
 		p.start()
-		w.eventually("a slow job", func() bool { return ended.Load() > 0 })
-		before := ended.Load()
+		holding.await("a slow job")
 		p.completes(urgent.submit("urgent"))
-		if n := atStart.Load() - before; n > 6 {
+		if n := atStart.Load(); n > 6 {
 			w.Errorf("it waited for %d slow jobs, and only 2 were ahead of it", n)
 		}
 	}, onPool)

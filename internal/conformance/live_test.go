@@ -195,7 +195,7 @@ func TestATimeoutTakesTheTransactionBack(t *testing.T) {
 				}
 				return err
 			})(context.WithoutCancel(ctx), j)
-		}, onceward.Timeout(time.Second))
+		}, onceward.Timeout(ample))
 		p.start()
 		w.mentions(p.ends(credits.submit("a"), onceward.Completed, 2).Failures, "timed out")
 		release.open()
@@ -233,7 +233,7 @@ func TestAHandlersOwnDeadlineSpendsAnAttempt(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			return tx.exec("SELECT pg_sleep(1)")
+			return tx.exec("SELECT pg_sleep($1)", ample.Seconds())
 		}), onceward.MaxAttempts(1))
 		p.start()
 		p.ends(credits.submit("a"), onceward.Failed, 1)
@@ -264,24 +264,32 @@ func TestSixteenLiveHandlersShareAPoolOfTwo(t *testing.T) {
 func TestWaitingForATransactionSpendsNoAttempt(t *testing.T) {
 	each(t, func(w *world) {
 		const timeout = time.Second
-		p := w.open(settings{conns: 2})
+		var p *process
 		holding, asking := w.latch(), w.latch()
-		waiters := p.handle("waiter", func(ctx context.Context, j *job) error {
-			asking.open()
-			holding.pass()
-			return p.inside(applyLive)(ctx, j)
-		}, onceward.Timeout(timeout))
+		// The waiter is a message, which needs no claim and so can start while SQLite's writer is held.
+		p, waiters, broker := w.consuming(settings{conns: 2}, then(func(ctx context.Context, j *job) (err error) {
+			if j.Key == "waiter" {
+				asking.open()
+				_, err = p.live(ctx)
+			}
+			return err
+		}), onceward.Timeout(timeout))
 		holders := p.handle("holder", func(ctx context.Context, j *job) error {
-			asking.pass()
 			err := p.inside(applyLive)(ctx, j)
 			holding.open()
+			asking.pass()
 			time.Sleep(timeout * 3 / 2)
 			return err
 		})
-		ids := []onceward.ID{holders.submit("holder"), waiters.submit("waiter")}
 		p.start()
-		p.completes(ids...)
-		w.wantEffects("holder", "waiter")
+		broker.send("first") // consuming starts only after a heartbeat, which also needs the writer
+		broker.awaitAcks(1)
+		holder := holders.submit("holder")
+		holding.await("the transaction")
+		broker.send("waiter")
+		broker.awaitAcks(2)
+		p.completes(holder, waiters.ID("", "waiter"))
+		w.wantEffects("first", "holder", "waiter")
 	})
 }
 
@@ -325,9 +333,12 @@ func TestLiveDeadlocksSpendNoAttempt(t *testing.T) {
 	on(t, func(w *world) {
 		p := w.open()
 		var locked tally
-		both := w.latch()
+		both, won := w.latch(), w.latch()
 		credits := p.handle("credit", then(p.inside(func(tx *transaction, j *job) error {
 			const raise = "UPDATE accounts SET balance = balance + 1 WHERE id = $1"
+			if locked.of("") == 2 {
+				won.pass() // or the loser could take its row back, and deadlock again
+			}
 			if err := tx.exec(raise, j.Payload.Amount); err != nil {
 				return err
 			}
@@ -335,7 +346,11 @@ func TestLiveDeadlocksSpendNoAttempt(t *testing.T) {
 				both.open()
 			}
 			both.pass()
-			return tx.exec(raise, 3-j.Payload.Amount)
+			err := tx.exec(raise, 3-j.Payload.Amount)
+			if err == nil {
+				won.open()
+			}
+			return err
 		})))
 		receipts, err := credits.SubmitAll(w.ctx, item{Key: "a", Payload: credit{1}}, item{Key: "b", Payload: credit{2}})
 		w.must(err)

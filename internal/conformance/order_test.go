@@ -131,6 +131,9 @@ func (o *runOrder) of(line string) []string {
 	return slices.Clone(o.started[line])
 }
 
+// turns counts a job's successive runs as one. A job whose commit is blocked may run again, in its place.
+func (o *runOrder) turns(line string) []string { return slices.Compact(o.of(line)) }
+
 func (w *world) awaitNoneDue() {
 	w.Helper()
 	w.eventually("every job to end", func() bool { return w.count("due") == 0 })
@@ -274,7 +277,7 @@ func TestThousandsSubmittedAtOnceKeepTheirOrder(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		lines, each := w.volume(10, 300), 7
 		p, order := w.open(), newRunOrder()
-		credits := p.handle("credit", order.watch(w, func(context.Context, *job) error { return nil }))
+		credits := p.handle("credit", order.watch(w, apply))
 		p.start()
 		var keys []string
 		for i := range lines * each {
@@ -282,8 +285,9 @@ func TestThousandsSubmittedAtOnceKeepTheirOrder(t *testing.T) {
 		}
 		credits.joinLine(keys...)
 		w.awaitNoneDue()
+		w.wantEffects(keys...)
 		for line := range lines {
-			w.equal("runs", order.of(fmt.Sprint(line)), numbered(fmt.Sprint(line), each))
+			w.equal("runs", order.turns(fmt.Sprint(line)), numbered(fmt.Sprint(line), each))
 		}
 	})
 }
@@ -437,7 +441,7 @@ func TestAnOpenTransactionHoldsOnlyItsOwnLine(t *testing.T) {
 		w.must(tx.commit())
 		blocked.Wait()
 		w.awaitNoneDue()
-		w.equal("runs", slices.Compact(order.of("a")), numberedPlain("a", 4))
+		w.equal("runs", order.turns("a"), numberedPlain("a", 4))
 		p.completes(credits.ID("", "a-0"))
 	})
 }
@@ -463,8 +467,12 @@ func TestMessagesKeepQueueOrderAmongTheirCopies(t *testing.T) {
 		}
 		b.awaitAcks(2 * lines * each)
 		w.awaitNoneDue()
+		var all []string
 		for line := range lines {
-			w.equal("runs", order.of(fmt.Sprint(line)), numberedPlain(fmt.Sprint(line), each))
+			keys := numberedPlain(fmt.Sprint(line), each)
+			w.equal("runs", order.turns(fmt.Sprint(line)), keys)
+			all = append(all, keys...)
 		}
+		w.wantEffects(all...)
 	})
 }

@@ -63,6 +63,7 @@ func TestOrderedEventsFirstArriveInOrder(t *testing.T) {
 		w.must(p.publishInLine("a-0", "a-1", "a-2", "a-3", "a-4").commit())
 		p.completes(credits.submitAll("b", "c", "d")...)
 		w.eventually("the other lines", func() bool { return w.count("outbox") == 4 })
+		w.eventually("the refusal", func() bool { return w.count("outbox WHERE refusals > 0") == 1 })
 		for _, line := range []string{"b", "c", "d"} {
 			w.equal("arrivals", b.firstArrivals(line), numberedPlain(line, 5))
 		}

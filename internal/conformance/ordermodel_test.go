@@ -94,7 +94,7 @@ func runModelWorker(t *testing.T, encoded string) {
 	if setup.AMQP != "" {
 		s = w.withRabbit(setup.AMQP)
 	}
-	s.Beat = 200 * time.Millisecond
+	s.Beat = ample / 10 // the takeover of a worker that only stalls would let runs overlap
 	p, write := w.open(s), openDiary(w, setup.Diary)
 	for _, typ := range modelTypes {
 		onceward.Handle(p.App, typ, func(ctx context.Context, j *onceward.Job[string]) (err error) {

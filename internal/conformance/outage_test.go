@@ -180,7 +180,7 @@ func TestABriefCutSpendsNoAttempt(t *testing.T) {
 			if runs.add("") > 1 {
 				return nil
 			}
-			return p.read(ctx, "SELECT 1 FROM pg_sleep(5) /* "+w.namespace+" */").Scan(new(int))
+			return p.read(ctx, "SELECT 1 FROM pg_sleep(20) /* "+w.namespace+" */").Scan(new(int))
 		}), onceward.MaxAttempts(1))
 		id := credits.submit("a")
 		p.start()
@@ -225,13 +225,13 @@ func TestALongSQLiteWriterOnlyDelaysJobs(t *testing.T) {
 				_, err = p.live(ctx)
 			}
 			return err
-		}), onceward.Timeout(time.Second))
+		}), onceward.Timeout(ample))
 		ids := credits.submitAll("queued", "live")
 		p.start()
 		w.eventually("the handlers", func() bool { return credits.runs.total() == 2 })
 		writer := other.transaction()
 		locked.open()
-		brief, cancel := context.WithTimeout(w.ctx, 1500*time.Millisecond)
+		brief, cancel := context.WithTimeout(w.ctx, ample+time.Second)
 		defer cancel()
 		if _, err := p.Wait(brief, ids[0]); !errors.Is(err, context.DeadlineExceeded) {
 			w.Errorf("Wait gave %v while the file was locked", err)

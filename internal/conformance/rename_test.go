@@ -229,12 +229,15 @@ func TestAMisnamedJobKeepsItsOrder(t *testing.T) {
 func TestALimitHoldsWhileTheOldNameStillRuns(t *testing.T) {
 	each(t, func(w *world) {
 		var running atomic.Int64
+		started, submitted := w.latch(), w.latch()
 		h := func(context.Context, *job) error {
 			defer running.Add(-1)
 			if n := running.Add(1); n > 1 {
 				w.Errorf("%d ran at once", n)
 			}
-			time.Sleep(time.Second)
+			started.open()
+			submitted.pass()
+			time.Sleep(time.Second) // time for the other to be claimed
 			return nil
 		}
 		before := w.open()
@@ -245,8 +248,10 @@ func TestALimitHoldsWhileTheOldNameStillRuns(t *testing.T) {
 		renamed := p.handle("wallet.credit", h, onceward.Formerly("credit"), onceward.MaxRunning(1))
 		p.start()
 		id := renamed.submit("new")
-		w.eventually("the run", func() bool { return running.Load() == 1 })
-		p.completes(credits.submit("old"), id)
+		started.await("the run")
+		old := credits.submit("old")
+		submitted.open()
+		p.completes(old, id)
 	})
 }
 

@@ -44,6 +44,12 @@ func TestProcessesMakeOneJobOfEachTick(t *testing.T) {
 		for _, p := range all {
 			p.stop()
 		}
+		// A process may have given back an early tick as it stopped.
+		last := w.open()
+		last.handle("credit", apply)
+		last.start()
+		w.awaitNoneDue()
+		last.stop()
 		page, err := all[0].List(w.ctx, onceward.Filter{Tenant: "acme", Status: onceward.Completed})
 		w.must(err)
 		ticks := w.ticksOf("credit")

@@ -109,7 +109,7 @@ func TestAJobThatCompletesDuringItsTakeoverStaysCompleted(t *testing.T) {
 
 func TestAnOutageConvictsNobody(t *testing.T) {
 	each(t, func(w *world) {
-		const beat = 2 * beat
+		const beat = ample / 10 // a process that only stalls must not be taken for dead
 		s := settings{Rig: engine.Rig{Beat: beat}}
 		if w.postgres() {
 			s.via = w.proxy()
@@ -123,7 +123,7 @@ func TestAnOutageConvictsNobody(t *testing.T) {
 		watcher.start()
 		w.awaitBeats(3)
 
-		const outage = 15 * beat
+		const outage = 12 * beat
 		if w.postgres() {
 			s.via.Refuse()
 			s.via.Cut()

@@ -44,6 +44,9 @@ const (
 // patience bounds every wait. Only a failing test uses it up.
 const patience = 120 * time.Second
 
+// ample is a limit that a test both waits out and must stay within, on a machine that stalls.
+const ample = 5 * time.Second
+
 // world is one test's database.
 type world struct {
 	*testing.T
