@@ -20,15 +20,16 @@ func TestMessageThatKillsItsProcessFailsAlone(t *testing.T) {
 
 		w := worker{Queue: queue, Poison: poison.ID, Beat: 100 * time.Millisecond}
 		p, deaths := s.startWorker(w), 0
-		testenv.Eventually(t, "every job to end", func() bool {
+		ended := func() bool { return s.count("{ns}jobs WHERE finished_at IS NOT NULL") > neighbours }
+		for !ended() {
+			testenv.Eventually(t, "a death, or every job to end", func() bool { return !p.Alive() || ended() })
 			if !p.Alive() {
 				if deaths++; p.Ending() != "signal: killed" || deaths > maxDeaths {
 					t.Fatalf("death %d: %s", deaths, p.Ending())
 				}
 				p = s.startWorker(w)
 			}
-			return s.count("{ns}jobs WHERE finished_at IS NOT NULL") > neighbours
-		})
+		}
 		t.Logf("the message failed after killing %d processes", deaths)
 
 		s.wantLedger(neighbours)

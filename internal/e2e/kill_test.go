@@ -47,7 +47,10 @@ type fleet struct {
 func (s *site) fleet(size int, config string) *fleet {
 	f := &fleet{site: s, config: s.config(config)}
 	for range size {
-		f.servers = append(f.servers, s.serve(f.config))
+		f.servers = append(f.servers, s.launch(f.config)) // together, or the first could use up a backlog meanwhile
+	}
+	for _, srv := range f.servers {
+		srv.awaitListening()
 	}
 	return f
 }
@@ -221,15 +224,17 @@ func TestWebhookReceiverSeesOneEffectPerJobThroughKills(t *testing.T) {
 
 func TestSIGTERMUnderLoadLosesNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
-		const operations, stored = 4000, 1000
+		const backlog, stored = 4000, 1000
 		queue, events := s.mq.queue(classic), s.mq.queue(classic)
 		s.submit("credit", 0, stored)
-		s.mq.send(queue, messages(stored, operations)...)
-		config, midRun := s.config(consumeCredits(queue)+publishCredits(events)), 0
+		config, operations, midRun := s.config(consumeCredits(queue)+publishCredits(events)), stored, 0
 		for range 3 {
+			// Each process starts with a whole backlog, however late the last one was stopped.
 			done := s.count("ledger")
+			s.mq.send(queue, messages(operations, done+backlog)...)
+			operations = done + backlog
 			srv := s.serve(config)
-			s.awaitLedger(min(done+300, operations))
+			s.awaitLedger(done + 300)
 			if srv.terminate(); s.count("ledger") < operations {
 				midRun++
 			}

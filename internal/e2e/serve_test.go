@@ -69,20 +69,30 @@ var (
 // serve returns once the server answers.
 func (s *site) serve(config string, args ...string) *server {
 	s.t.Helper()
+	srv := s.launch(config, args...)
+	srv.awaitListening()
+	return srv
+}
+
+func (s *site) launch(config string, args ...string) *server {
+	s.t.Helper()
 	binary, err := builtBinary()
 	must(s.t, err)
 	args = append([]string{"serve", "--config", config, "--listen", "127.0.0.1:0"}, args...)
-	srv := &server{process: start(s.t, child.Command{Program: binary, Args: args})}
-	testenv.Eventually(s.t, "serve to listen", func() bool {
+	return &server{process: start(s.t, child.Command{Program: binary, Args: args})}
+}
+
+func (srv *server) awaitListening() {
+	srv.t.Helper()
+	testenv.Eventually(srv.t, "serve to listen", func() bool {
 		if !srv.Alive() {
-			s.t.Fatalf("serve ended: %s", srv.Ending())
+			srv.t.Fatalf("serve ended: %s", srv.Ending())
 		}
 		if found := listening.FindStringSubmatch(srv.Output()); found != nil {
 			srv.url = found[1]
 		}
 		return srv.url != ""
 	})
-	return srv
 }
 
 // answer is the HTTP status, and the job if there is one.
