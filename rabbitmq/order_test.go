@@ -163,8 +163,9 @@ func TestJobsKeepQueueOrderThroughStopsAndCuts(t *testing.T) {
 				want[line] = append(want[line], n)
 				msgs = append(msgs, amqp.Publishing{MessageId: strconv.Itoa(n), Headers: amqp.Table{"line": line}, Body: []byte(strconv.Itoa(n))})
 			}
-			var upset sync.WaitGroup
-			upset.Go(func() {
+			var upset atomic.Bool
+			go func() {
+				defer upset.Store(true)
 				select {
 				case r := <-active:
 					if round%2 == 0 {
@@ -175,9 +176,9 @@ func TestJobsKeepQueueOrderThroughStopsAndCuts(t *testing.T) {
 					}
 				case <-t.Context().Done():
 				}
-			})
+			}()
 			p.send("", queue, msgs...)
-			within(t, "the upset", upset.Wait)
+			testenv.Eventually(t, "the upset", upset.Load) // a stop waits for commits, which can be slow
 		}
 		for line, want := range want {
 			testenv.Eventually(t, "every job", func() bool { return len(observer.applied(t, line)) >= len(want) })
