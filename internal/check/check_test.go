@@ -20,6 +20,10 @@ import (
 	"github.com/onceward/onceward/internal/testenv"
 )
 
+// acknowledgedWork is a settling time in which a consumer that acknowledges first ends its work.
+// Otherwise the next run's kill loses a redelivered message, which points to another cause.
+const acknowledgedWork = 2 * time.Second
+
 func TestConvicts(t *testing.T) {
 	tests := map[string]func(*testing.T){}
 	for _, c := range []struct {
@@ -27,8 +31,8 @@ func TestConvicts(t *testing.T) {
 		cause             Cause
 	}{
 		{"auto-ack", "kill-on-delivery", "0s", causeAutoAck},
-		{"ack-first", "kill-ack-passed", "50ms", causeAckFirst},
-		{"ack-first", killedTwice, "50ms", causeAckFirst},
+		{"ack-first", "kill-ack-passed", "250ms", causeAckFirst},
+		{"ack-first", killedTwice, "250ms", causeAckFirst},
 		{"body-as-key", sameBody, "0s", causeBodyAsKey},
 		{"no-key", duplicate, "0s", causeNoKey},
 		{"memory", restarted, "0s", causeKeyInMemory},
@@ -40,8 +44,11 @@ func TestConvicts(t *testing.T) {
 		tests[c.mode+" "+c.trial] = func(t *testing.T) {
 			r := newRig(t, c.mode, c.trial)
 			r.slow(c.work)
-			if r.Kills = Defaults().Kills; c.trial == afterCommit {
+			if r.Kills, r.Rounds = Defaults().Kills, Defaults().Rounds; c.trial == afterCommit {
 				r.usePostgres()
+			}
+			if c.cause == causeAckFirst {
+				r.Settle = acknowledgedWork
 			}
 			r.convicts(c.cause)
 		}
@@ -234,6 +241,11 @@ func TestOtherClients(t *testing.T) {
 			r.Rounds = 40
 			r.convicts(causeUnlocked)
 		},
-		"amqplib faulty": func(t *testing.T) { amqplib(t, "ack-first", "kill-ack-passed").convicts(causeAckFirst) },
+		"amqplib faulty": func(t *testing.T) {
+			r := amqplib(t, "ack-first", "kill-ack-passed")
+			r.Command = slices.Insert(r.Command, 1, "WORK_MS=500") // the kill must land before the work ends
+			r.Settle = acknowledgedWork
+			r.convicts(causeAckFirst)
+		},
 	})
 }

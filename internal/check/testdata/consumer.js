@@ -12,7 +12,7 @@ const { setTimeout: sleep } = require("node:timers/promises");
 const [mode, queue] = process.argv.slice(2);
 
 async function apply(key) {
-  await sleep(5); // stands for a call to another service
+  await sleep(Number(process.env.WORK_MS ?? 5)); // stands for a call to another service
   await fs.writeFile(path.join(process.env.LEDGER, key), "", { flag: "a" });
 }
 
