@@ -27,6 +27,13 @@ func (h *health) record(began time.Time, up, outage bool) {
 	h.changed = make(chan struct{})
 }
 
+// well reports whether the database took the latest beat.
+func (h *health) well() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.up
+}
+
 // shaky reports whether the database has been away lately.
 func (h *health) shaky() bool {
 	h.mu.Lock()

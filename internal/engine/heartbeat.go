@@ -100,7 +100,11 @@ func release(held []claimRef, crashes int64) []Stmt {
 // retire gives back this node's claims, with no crash counted, and removes its row. If the database
 // is away, the node is taken for dead later.
 func (n *node) retire() {
-	ctx, cancel := context.WithTimeout(n.values, time.Second)
+	limit := time.Second
+	if n.health.well() {
+		limit = beatLimit
+	}
+	ctx, cancel := context.WithTimeout(n.values, limit)
 	defer cancel()
 	_, held, _ := n.beat(ctx, "")
 	own := filter(held, func(c claimRef) bool { return c.owner == n.id })
