@@ -28,7 +28,7 @@ var (
 	causeUnlocked    = Cause{"the consumer looks for the key and records it later, with no lock, so two instances both find it missing.", oneTransaction}
 )
 
-func lossCause(t *trial, h history, autoAck bool) Cause {
+func lossCause(t *trial, h history, autoAck bool, earlier []Cause) Cause {
 	switch {
 	case t.name == sameBody:
 		return causeBodyAsKey
@@ -36,6 +36,9 @@ func lossCause(t *trial, h history, autoAck bool) Cause {
 		return causeDropped
 	case autoAck:
 		return causeAutoAck
+	case slices.Contains(earlier, causeAckFirst):
+		// Any later kill can end work that was acknowledged, on a redelivery too.
+		return causeAckFirst
 	case t.name == killedTwice && h.delivered > 2, t.name != killedTwice && h.redelivered > 0:
 		// The delivery that was acknowledged came after one that the consumer could begin.
 		return causeKeyFirst

@@ -82,7 +82,7 @@ func (s *session) judge(res *Result, r *run) evidence.Record {
 		if k.effects != 1 {
 			cause := doublingCause(r.trial, res.Causes())
 			if k.effects == 0 {
-				cause = lossCause(r.trial, h, s.book.usesAutoAck())
+				cause = lossCause(r.trial, h, s.book.usesAutoAck(), res.Causes())
 			}
 			res.charge(r, cause, k.effects == 0)
 			if !slices.Contains(causes, cause) {
