@@ -11,6 +11,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/onceward/onceward/internal/engine"
 )
@@ -40,6 +41,9 @@ type Broker struct {
 	life context.Context
 	end  context.CancelCauseFunc
 
+	// patience is confirmPatience, except in tests.
+	patience time.Duration
+
 	turns chan struct{}
 	mu    sync.Mutex
 	idle  []*publisher
@@ -54,9 +58,10 @@ func New(cfg Config) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		cluster: cluster,
-		log:     cmp.Or(cfg.Logger, slog.Default()),
-		turns:   make(chan struct{}, maxPublishers),
+		cluster:  cluster,
+		log:      cmp.Or(cfg.Logger, slog.Default()),
+		patience: confirmPatience,
+		turns:    make(chan struct{}, maxPublishers),
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())
 	return b, nil

@@ -174,6 +174,7 @@ func newClientWith(t testing.TB, cfg Config) *client {
 	var err error
 	c.Broker, err = New(cfg)
 	must(t, err)
+	c.patience = time.Minute // the broker is shared, and may be slow
 	t.Cleanup(func() {
 		must(t, c.Close())
 		if log := c.logText(); t.Failed() && log != "" {

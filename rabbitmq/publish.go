@@ -79,7 +79,7 @@ func (b *Broker) borrow(ctx context.Context) (*publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newPublisher(conn), nil
+	return newPublisher(conn, b.patience), nil
 }
 
 func (b *Broker) giveBack(p *publisher) {

@@ -2,11 +2,9 @@ package rabbitmq
 
 import (
 	"bytes"
-	"errors"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,22 +50,19 @@ func TestConcurrentCallsGetTheirOwnResults(t *testing.T) {
 		const calls, count = maxPublishers + 2, maxWave + 10
 		c := newClient(t, p.url)
 		var wg sync.WaitGroup
-		var unconfirmed atomic.Int64
 		for call := range calls {
 			wg.Go(func() {
 				events := eventsFor(queue, count)
 				events[call].RoutingKey = queue + "-missing"
 				for i, err := range c.Publish(t.Context(), events) {
-					if errors.Is(err, errUnconfirmed) { // a busy broker can outlast confirmPatience
-						unconfirmed.Add(1)
-					} else if (err != nil) != (i == call) {
+					if (err != nil) != (i == call) {
 						t.Errorf("call %d, event %d: %v", call, i, err)
 					}
 				}
 			})
 		}
 		wg.Wait()
-		if got := p.inspect(queue).Messages; got > calls*(count-1) || got < calls*(count-1)-int(unconfirmed.Load()) {
+		if got := p.inspect(queue).Messages; got != calls*(count-1) {
 			t.Errorf("the queue holds %d messages", got)
 		}
 	})

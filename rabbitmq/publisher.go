@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"errors"
 	"slices"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -18,15 +19,16 @@ const safeBody = 64 << 10
 // of those before it, which must then be sent again. So an event shares a wave with others only if
 // the broker has accepted its exchange and its size before; otherwise it goes alone.
 type publisher struct {
-	conn *connection
-	line *line
+	conn     *connection
+	line     *line
+	patience time.Duration
 
 	knownExchanges map[string]bool
 	knownSize      int
 }
 
-func newPublisher(conn *connection) *publisher {
-	return &publisher{conn: conn, knownExchanges: map[string]bool{}, knownSize: safeBody}
+func newPublisher(conn *connection, patience time.Duration) *publisher {
+	return &publisher{conn: conn, patience: patience, knownExchanges: map[string]bool{}, knownSize: safeBody}
 }
 
 // publish replaces each errPending in results, unless the connection fails first.
@@ -93,7 +95,10 @@ func (p *publisher) send(w *wave, results []error, othersWait bool) (err error) 
 			return err
 		}
 	}
-	return p.line.send(w, results, othersWait)
+	if othersWait {
+		return p.line.send(w, results, p.patience)
+	}
+	return p.line.send(w, results, 0)
 }
 
 func isRefusal(err error) bool {

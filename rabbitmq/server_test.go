@@ -128,7 +128,9 @@ func testStuckQueue(t *testing.T, server *servers.RabbitMQ) {
 		sys:suspend(amqqueue:get_pid(Q)).`, stuck))
 	events, verdicts := eventsFor(queue, 5), map[int]error{0: errUnconfirmed}
 	events[0].RoutingKey = stuck
-	newClient(t, server.URL()).expect(events, verdicts)
+	c := newClient(t, server.URL())
+	c.patience = confirmPatience
+	c.expect(events, verdicts)
 	wantOnce(t, p, queue, events, verdicts)
 }
 

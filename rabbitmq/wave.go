@@ -78,11 +78,11 @@ func openLine(conn *connection) (*line, error) {
 
 // send publishes a wave and records its results. If the channel fails it returns the reason, and
 // the members whose fate is unknown stay pending.
-func (l *line) send(w *wave, results []error, othersWait bool) error {
+func (l *line) send(w *wave, results []error, patience time.Duration) error {
 	confirms := l.write(w)
 	unacked := errNacked
 	var failure error
-	if !awaitConfirms(confirms, othersWait) {
+	if !awaitConfirms(confirms, patience) {
 		// A late confirm or return must not reach the next wave.
 		unacked, failure = errUnconfirmed, l.ch.Close()
 	} else if len(confirms) < len(w.members) || l.ch.IsClosed() {
@@ -134,10 +134,11 @@ func (l *line) write(w *wave) []*amqp.DeferredConfirmation {
 }
 
 // awaitConfirms reports whether every confirm was resolved, as all are when the channel closes.
-func awaitConfirms(confirms []*amqp.DeferredConfirmation, othersWait bool) bool {
+// A patience of zero sets no limit.
+func awaitConfirms(confirms []*amqp.DeferredConfirmation, patience time.Duration) bool {
 	var giveUp <-chan time.Time
-	if othersWait {
-		giveUp = time.After(confirmPatience)
+	if patience > 0 {
+		giveUp = time.After(patience)
 	}
 	for _, confirm := range confirms {
 		select {
