@@ -1,24 +1,34 @@
 LINT_VERSION := v2.15.0
+AMQPLIB_VERSION := 2.4.6
 CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
 TOOLS := $(CACHE)/onceward/bin
+CLIENTS := $(CACHE)/onceward/clients
 MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*')))
 
 # Runs a command in every module, and fails at the end if any run failed.
 in_each_module = status=0; for module in $(MODULES); do (cd "$$module" && $(1)) || status=1; done; exit $$status
 
-.PHONY: bench dist fuzz soak test test-short lint vet linter browser
+# Installs a Debian package, and fails unless run as root.
+install = { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq $(1); }
+
+.PHONY: bench dist fuzz soak test test-short lint vet linter browser clients
 
 # SQLite is C translated to Go, where pointer checks cost much and concern none of our code.
 RACE := -race -gcflags=modernc.org/...=-d=checkptr=0
 
 # Everything under the race detector, against private PostgreSQL and RabbitMQ servers.
-test: browser
-	go run ./internal/cmd/withservers sh -c '$(call in_each_module,go test $(RACE) -count=1 -p 3 -timeout 20m ./...)'
+test: browser clients
+	NODE_PATH="$(CLIENTS)/node_modules" go run ./internal/cmd/withservers sh -c '$(call in_each_module,go test $(RACE) -count=1 -p 3 -timeout 20m ./...)'
 
 # The dashboard's tests drive Chromium.
 browser:
-	@command -v chromium >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && \
-		apt-get install -y -qq chromium; } || echo 'Install Chromium to run the browser tests.'
+	@command -v chromium >/dev/null || $(call install,chromium) || echo 'Install Chromium to run the browser tests.'
+
+# The tests of `onceward check` judge consumers in Python and Node.js too.
+clients:
+	@/usr/bin/python3 -c 'import pika' 2>/dev/null || $(call install,python3-pika) || echo 'Install pika to test with it.'
+	@[ -d "$(CLIENTS)/node_modules/amqplib" ] || { { command -v npm >/dev/null || $(call install,npm); } && \
+		npm install --silent --ignore-scripts --prefix "$(CLIENTS)" amqplib@$(AMQPLIB_VERSION); } || echo 'Install npm to test with amqplib.'
 
 # What passes with Go alone, followed by the tests that were skipped, which go test shows only with -v.
 test-short:

@@ -212,7 +212,10 @@ func TestPasswordsStayOutOfTheEvidence(t *testing.T) {
 
 func TestOtherClients(t *testing.T) {
 	need := func(t *testing.T, probe ...string) {
-		if exec.Command(probe[0], probe[1:]...).Run() != nil {
+		if err := exec.Command(probe[0], probe[1:]...).Run(); err != nil {
+			if os.Getenv("CI") != "" {
+				t.Fatalf("%q: %v", probe, err)
+			}
 			t.Skipf("%q fails", probe)
 		}
 	}
