@@ -116,6 +116,25 @@ func TestASuspectGetsTheNextStartOfARate(t *testing.T) {
 	})
 }
 
+func TestASlowSuspectDoesNotStopALimitedTypeThatHasAnother(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		p, started, release := w.open(), w.latch(), w.latch()
+		long := p.handle("long", queueing(func(*job) {
+			started.open()
+			release.pass()
+		}), onceward.Timeout(time.Hour))
+		credits := p.handle("credit", apply, onceward.MaxRunning(10))
+		credits.submit("first")
+		long.submitSuspect("slow")
+		p.start()
+		started.await("the slow suspect")
+		waiting := credits.submitSuspect("waiting")
+		p.completes(credits.submit("ordinary"))
+		release.open()
+		p.completes(waiting)
+	})
+}
+
 func TestSlowJobsAfterQuickOnesAreLeftToOtherProcesses(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		const concurrency, ahead = 40, 16

@@ -97,6 +97,37 @@ func TestAnUrgentJobGoesFirstAfterAPause(t *testing.T) {
 	})
 }
 
+func TestJobsThatMadeRoomForUrgentOnesStillGoBeforeLesserOnes(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		p, order, started, release := w.open(), newRunOrder(), w.latch(), w.latch()
+		credits := p.handle("credit", order.watch(w, queueing(func(*job) {
+			started.open()
+			release.pass()
+		})), onceward.Concurrency(1))
+		submit := func(priority, n int) {
+			var all []item
+			for _, key := range numbered(fmt.Sprint("x-", priority), n) {
+				all = append(all, item{Key: key, Priority: priority})
+			}
+			credits.submitItems(all...)
+		}
+		submit(1, 17)
+		w.backdate("due", time.Minute, "run_at")
+		p.start()
+		started.await("the first run")
+		submit(2, 16)
+		w.eventually("the jobs to be given back", func() bool { return w.count("due WHERE owner = 0 AND priority = 1") == 16 })
+		submit(0, 20)
+		release.open()
+		w.awaitNoneDue()
+		var ranks []byte
+		for _, key := range order.of("x") {
+			ranks = append(ranks, key[2])
+		}
+		w.equal("the ranks of the runs", string(slices.Compact(ranks)), "1210")
+	})
+}
+
 func TestMessagesGoBeforeLesserJobs(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		order, started, release := newRunOrder(), w.latch(), w.latch()

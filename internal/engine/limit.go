@@ -63,7 +63,7 @@ func (t *taking) within(owner int64, limit int, claim func(limit int) Stmt) erro
 	var at Instant
 	// Suspects are claimed less often, and would never find a place free unless others left it to them.
 	var suspects peeks
-	if owner != suspect {
+	if owner != suspect && !w.n.slowSuspect.Load() {
 		for _, name := range k.names {
 			suspects.addSuspects(name, e.now())
 		}

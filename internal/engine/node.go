@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -33,6 +34,8 @@ type node struct {
 	claims    claims
 	health    health
 	deferrals troubles
+	// slowSuspect is set while a suspect runs on past its patience, and keeps other suspects waiting.
+	slowSuspect atomic.Bool
 
 	// Each relay's signal is nil if this node does not run it.
 	notices, events, refusedEvents, intake signal

@@ -66,11 +66,13 @@ func (w *worker) runSuspect() (found bool, err error) {
 	w.launch(jobs)
 	patience := time.NewTimer(lonePatience)
 	defer patience.Stop()
+	defer w.n.slowSuspect.Store(false)
 	for left := cap(finished); left > 0; {
 		select {
 		case <-finished:
 			left--
 		case <-patience.C:
+			w.n.slowSuspect.Store(true)
 			w.n.gate.setClosed(false)
 		case <-w.n.ctx.Done():
 			return true, nil

@@ -82,6 +82,12 @@ type prospect struct {
 func (w *worker) prospect() prospect {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.returned {
+		w.returned, w.peeked = false, watermark{}
+		for i := range w.levels {
+			w.levels[i] = level{due: true}
+		}
+	}
 	for priority := int64(MaxPriority); priority >= MinPriority; priority-- {
 		p := prospect{priority: priority, due: w.level(priority).due, noticed: priority == 0 && len(w.notices) > 0}
 		if p.noticed {

@@ -43,6 +43,8 @@ type worker struct {
 	idle      bool
 	// started counts the runs since the scout's last look.
 	started int
+	// returned is set when a job has been given back, to a place that the claimer's marks have passed.
+	returned bool
 
 	notices            []notice
 	subscribed, cutOff bool
@@ -134,6 +136,10 @@ func (w *worker) forget(j *job) {
 	defer w.mu.Unlock()
 	w.held--
 	w.heldBytes -= len(j.payload)
+	if j.next.keepsTurn {
+		w.returned = true
+		w.wake.send()
+	}
 	if w.feed(); w.kind.MaxRunning > 0 {
 		for _, name := range w.kind.names { // they share the limit
 			w.n.workers[name].wake.send()
