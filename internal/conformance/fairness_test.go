@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/engine"
 )
 
 func TestAStoredJobRunsAmidEndlessMessages(t *testing.T) {
@@ -132,6 +133,52 @@ func TestASlowSuspectDoesNotStopALimitedTypeThatHasAnother(t *testing.T) {
 		p.completes(credits.submit("ordinary"))
 		release.open()
 		p.completes(waiting)
+	})
+}
+
+func TestASuspectOfAFullWorkerIsClaimedOnce(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		const concurrency, ahead = 2, 16
+		var pending atomic.Int64
+		p, release := w.open(settings{Rig: engine.Rig{Probe: func(at engine.Point, seen []engine.Sighting) {
+			for _, s := range seen {
+				if at == engine.AfterCommit && s.Key == "suspect" && s.Status == engine.Pending {
+					pending.Add(1)
+				}
+			}
+		}}}), w.latch()
+		long := p.handle("long", queueing(func(*job) { release.pass() }), onceward.Concurrency(concurrency), onceward.Timeout(time.Hour))
+		credits, claimed := p.handle("credit", apply), "SELECT count(*) FROM "+w.table("due")+" WHERE owner > 0"
+		long.submitAll(numbered("long", 30)...)
+		p.start()
+		w.eventually("a full worker", func() bool { return w.number(claimed) == concurrency+ahead })
+		suspect := long.submitSuspect("suspect")
+		w.eventually("the suspect's claim", func() bool { return w.number(claimed+" AND crashes = 2") == 1 })
+		p.completes(credits.submit("ordinary"))
+		release.open()
+		p.completes(suspect)
+		w.equal("commits that left it pending, its submission included", pending.Load(), int64(1))
+	})
+}
+
+func TestAPlaceLeftToASuspectIsTaken(t *testing.T) {
+	eachDialect(t, func(w *world) {
+		p, started, release := w.open(), w.latch(), w.latch()
+		others := p.handle("other", apply)
+		credits := p.handle("credit", queueing(func(*job) {
+			started.open()
+			release.pass()
+		}), onceward.MaxRunning(1))
+		credits.submit("first")
+		p.start()
+		started.await("the first run")
+		credits.submit("next")
+		suspect := credits.submitSuspect("suspect")
+		w.awaitBeats(3) // the suspect has found no place, and its next try is ten seconds after that
+		others.submitItems(item{Key: "later", RunAt: time.Now().Add(6 * time.Second)})
+		release.open()
+		p.completes(suspect)
+		w.equal("runs of a job that was due well after the place came free", others.runs.total(), 0)
 	})
 }
 

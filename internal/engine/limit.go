@@ -63,6 +63,7 @@ func (t *taking) within(owner int64, limit int, claim func(limit int) Stmt) erro
 	var at Instant
 	// Suspects are claimed less often, and would never find a place free unless others left it to them.
 	var suspects peeks
+	awaited := false
 	if owner != suspect && !w.n.slowSuspect.Load() {
 		for _, name := range k.names {
 			suspects.addSuspects(name, e.now())
@@ -71,8 +72,12 @@ func (t *taking) within(owner int64, limit int, claim func(limit int) Stmt) erro
 	return e.transact(w.n.hard, &claimMode, append([]Stmt{
 		{Op: OpLockType, Args: []any{k.first}, Scan: scanOne(&m.next)},
 		{Op: OpRunning, Args: []any{k.first}, Scan: scanOne(&m.running)},
-	}, suspects.stmts(dawn, func(peek, Instant) { limit = 0 })...), func() []Stmt {
-		at = e.now()
+	}, suspects.stmts(dawn, func(p peek, _ Instant) {
+		limit, awaited = 0, awaited || w.n.workers[p.typ].suspected.Load()
+	})...), func() []Stmt {
+		if at = e.now(); awaited && m.allowance(k, at, 1) > 0 {
+			w.n.placeLeft.send()
+		}
 		limit = m.allowance(k, at, limit)
 		if w.throttled.Store(limit == 0); limit == 0 {
 			return nil

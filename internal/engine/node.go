@@ -36,6 +36,8 @@ type node struct {
 	deferrals troubles
 	// slowSuspect is set while a suspect runs on past its patience, and keeps other suspects waiting.
 	slowSuspect atomic.Bool
+	// placeLeft is sent when a limited type has left a free place to a suspect.
+	placeLeft signal
 
 	// Each relay's signal is nil if this node does not run it.
 	notices, events, refusedEvents, intake signal
@@ -100,7 +102,7 @@ func (e *Engine) newNode(ctx, hard, values context.Context, roles Role) (*node, 
 	}
 	n := &node{
 		e: e, id: 1 + rand.Int64N(math.MaxInt64), ctx: ctx, hard: hard, values: values,
-		workers: map[string]*worker{}, suspects: newSignal(),
+		workers: map[string]*worker{}, suspects: newSignal(), placeLeft: newSignal(),
 		// Live handlers may read beside their transactions, so they never take every connection.
 		liveSlots: make(chan struct{}, max(1, e.driver.Writers()-1)),
 		admission: admission{wake: newSignal(), flying: map[ID]*job{}},

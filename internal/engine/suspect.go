@@ -41,11 +41,12 @@ func (n *node) runSuspects() (more bool, err error) {
 		}
 		more = more || w.suspected.Load()
 	}
-	// A suspect that a limit holds back is seen again at once, and must not keep the gate shut.
-	if n.gate.setClosed(false); ran {
-		sleep(n.ctx, ordinaryTurn)
-	} else {
-		sleep(n.ctx, ordinaryTurn+10*began.Sub(shut))
+	n.gate.setClosed(false)
+	if sleep(n.ctx, ordinaryTurn); !ran {
+		// A suspect that a limit holds back is seen again at once, and must not keep the gate shut.
+		resting, cancel := context.WithTimeout(n.ctx, 10*began.Sub(shut))
+		defer cancel()
+		n.placeLeft.wait(resting)
 	}
 	return more, err
 }

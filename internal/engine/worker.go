@@ -159,11 +159,14 @@ func (w *worker) takeQueue() []*job {
 }
 
 // takeSurplus removes the claimed jobs that would wait long at the pace since the last call.
+// Suspects stay, since they would be claimed again at once, with the gate shut.
 func (w *worker) takeSurplus() (jobs []*job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if keep := w.kind.Concurrency - len(w.running) + max(claimAhead, w.started); len(w.queue) > keep {
-		jobs, w.queue, w.briefRuns = w.queue[keep:], w.queue[:keep:keep], 0
+		jobs = filter(w.queue[keep:], func(j *job) bool { return j.finished == nil })
+		suspects := filter(w.queue[keep:], func(j *job) bool { return j.finished != nil })
+		w.queue, w.briefRuns = slices.Concat(w.queue[:keep], suspects), 0
 	}
 	w.started = 0
 	return jobs
