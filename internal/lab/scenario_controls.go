@@ -64,7 +64,7 @@ var controls = []Scenario{{
 		s.publish(s.newOp())
 		a.reach(worker.Held)
 		s.fault("the connection to the broker is cut", proxy.Cut)
-		a.complain("cannot consume")
+		a.complain("queue=" + s.spec.Queue) // the notifications' queue may feel the cut first
 		a.release()
 		a.reach(worker.Flawed)
 		a.reachAgain(engine.Acknowledged, 2)
