@@ -136,28 +136,30 @@ func TestASlowSuspectDoesNotStopALimitedTypeThatHasAnother(t *testing.T) {
 	})
 }
 
-func TestASuspectOfAFullWorkerIsClaimedOnce(t *testing.T) {
+func TestASuspectOfAFullWorkerIsClaimedOnceAndRunsNext(t *testing.T) {
 	eachDialect(t, func(w *world) {
-		const concurrency, ahead = 2, 16
+		const concurrency, ahead = 1, 16
 		var pending atomic.Int64
 		p, release := w.open(settings{Rig: engine.Rig{Probe: func(at engine.Point, seen []engine.Sighting) {
 			for _, s := range seen {
-				if at == engine.AfterCommit && s.Key == "suspect" && s.Status == engine.Pending {
+				if at == engine.AfterCommit && s.Key == "long-suspect" && s.Status == engine.Pending {
 					pending.Add(1)
 				}
 			}
 		}}}), w.latch()
-		long := p.handle("long", queueing(func(*job) { release.pass() }), onceward.Concurrency(concurrency), onceward.Timeout(time.Hour))
+		order := newRunOrder()
+		long := p.handle("long", order.watch(w, queueing(func(*job) { release.pass() })), onceward.Concurrency(concurrency), onceward.Timeout(time.Hour))
 		credits, claimed := p.handle("credit", apply), "SELECT count(*) FROM "+w.table("due")+" WHERE owner > 0"
 		long.submitAll(numbered("long", 30)...)
 		p.start()
 		w.eventually("a full worker", func() bool { return w.number(claimed) == concurrency+ahead })
-		suspect := long.submitSuspect("suspect")
+		suspect := long.submitSuspect("long-suspect")
 		w.eventually("the suspect's claim", func() bool { return w.number(claimed+" AND crashes = 2") == 1 })
 		p.completes(credits.submit("ordinary"))
 		release.open()
 		p.completes(suspect)
 		w.equal("commits that left it pending, its submission included", pending.Load(), int64(1))
+		w.equal("the second run", order.turns("long")[1], "long-suspect")
 	})
 }
 

@@ -132,7 +132,7 @@ func (e *Engine) newNode(ctx, hard, values context.Context, roles Role) (*node, 
 func (n *node) startSources(sources *sync.WaitGroup, roles Role) {
 	sources.Go(n.scout)
 	if roles&Work != 0 {
-		sources.Go(func() { n.repeat("running suspect jobs", n.suspects, n.runSuspects) })
+		sources.Go(func() { n.repeat("running suspect jobs", n.suspects, n.suspectsLoop()) })
 		sources.Go(func() { n.repeat("taking submissions from SQL", n.intake, n.takeIntake) })
 		sources.Go(func() { n.housekeep("folding counts", 2, n.fold) })
 		sources.Go(func() { n.housekeep("applying retention", 10, func() (bool, error) { return false, n.expire() }) })

@@ -16,6 +16,13 @@ func (s signal) send() {
 	}
 }
 
+func (s signal) clear() {
+	select {
+	case <-s:
+	default:
+	}
+}
+
 // wait reports whether the signal came before ctx ended.
 func (s signal) wait(ctx context.Context) bool {
 	select {

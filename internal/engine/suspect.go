@@ -22,33 +22,60 @@ const (
 	maxFew          = 32
 )
 
+// suspectsUrgency puts a claimed suspect before all other jobs, since the process's other suspects wait for it.
+const suspectsUrgency = MaxPriority + 1
+
+// urgency orders the claimed jobs that wait to start.
+func (j *job) urgency() int64 {
+	if j.finished != nil {
+		return suspectsUrgency
+	}
+	return j.priority
+}
+
+// suspectsLoop returns the step that gives suspects a turn, and then rests.
+func (n *node) suspectsLoop() func() (bool, error) {
+	prompted := false
+	return func() (bool, error) {
+		wasted, more, err := n.runSuspects()
+		sleep(n.ctx, ordinaryTurn)
+		// A suspect that a limit holds back is seen again at once, and must not keep the gate shut. A free
+		// place ends the rest, but not twice running: another process may be taking each of them.
+		resting, cancel := context.WithTimeout(n.ctx, 10*wasted)
+		defer cancel()
+		early := n.placeLeft
+		if prompted {
+			early = nil
+		}
+		prompted = early.wait(resting)
+		return more, err
+	}
+}
+
 // runSuspects runs jobs that were in flight at repeated crashes, with nothing else in the
 // process, so that in the end a crash has one possible cause. Where patience runs out, a suspect has
 // ordinary jobs for company but no other suspects. Whichever of them is guilty then becomes a
-// suspect itself, long before an innocent one could be failed.
-func (n *node) runSuspects() (more bool, err error) {
+// suspect itself, long before an innocent one could be failed. wasted is how long the gate was shut, if none ran.
+func (n *node) runSuspects() (wasted time.Duration, more bool, err error) {
 	draining, cancel := context.WithTimeout(n.ctx, drainPatience)
 	defer cancel()
 	shut := time.Now()
 	n.gate.setClosed(true)
+	defer n.gate.setClosed(false)
 	n.gate.drain(draining)
-	began, ran := time.Now(), false
+	n.placeLeft.clear()
+	began := time.Now()
+	wasted = began.Sub(shut)
 	for _, w := range n.workers {
 		for err == nil && n.ctx.Err() == nil && time.Since(began) < suspectsTurn && w.suspected.Swap(false) {
 			var found bool
-			found, err = w.runSuspect()
-			ran = ran || found
+			if found, err = w.runSuspect(); found {
+				wasted = 0
+			}
 		}
 		more = more || w.suspected.Load()
 	}
-	n.gate.setClosed(false)
-	if sleep(n.ctx, ordinaryTurn); !ran {
-		// A suspect that a limit holds back is seen again at once, and must not keep the gate shut.
-		resting, cancel := context.WithTimeout(n.ctx, 10*began.Sub(shut))
-		defer cancel()
-		n.placeLeft.wait(resting)
-	}
-	return more, err
+	return wasted, more, err
 }
 
 func (w *worker) runSuspect() (found bool, err error) {

@@ -132,7 +132,7 @@ func (w *worker) sweepOrdinary(p prospect) (more bool, err error) {
 // out more urgent ones. The caller holds w.mu.
 func (w *worker) room(priority int64) (jobs, bytes int) {
 	ahead, queued := max(claimAhead, min(w.briefRuns, w.kind.Concurrency)), len(w.queue)
-	for queued > 0 && w.queue[queued-1].priority < priority {
+	for queued > 0 && w.queue[queued-1].urgency() < priority {
 		queued--
 	}
 	if w.kind.limited() || w.kind.RetryFor > 0 {

@@ -56,11 +56,11 @@ func newWorker(n *node, k *Kind) *worker {
 	return &worker{n: n, kind: k, wake: newSignal(), handovers: make(chan *handover), running: map[*Run]struct{}{}}
 }
 
-// start runs jobs that have entered the gate. They have one priority.
+// start runs jobs that have entered the gate. They have one urgency.
 func (w *worker) start(jobs ...*job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	urgent := len(jobs) > 0 && len(w.queue) > 0 && jobs[0].priority > w.queue[len(w.queue)-1].priority
+	urgent := len(jobs) > 0 && len(w.queue) > 0 && jobs[0].urgency() > w.queue[len(w.queue)-1].urgency()
 	for _, j := range jobs {
 		if j.worker = w; j.claim == 0 {
 			w.messages = append(w.messages, j)
@@ -71,7 +71,7 @@ func (w *worker) start(jobs ...*job) {
 		w.heldBytes += len(j.payload)
 	}
 	if urgent {
-		slices.SortStableFunc(w.queue, func(a, b *job) int { return cmp.Compare(b.priority, a.priority) })
+		slices.SortStableFunc(w.queue, func(a, b *job) int { return cmp.Compare(b.urgency(), a.urgency()) })
 	}
 	w.recruit()
 }
@@ -104,7 +104,7 @@ func (w *worker) next(wasSpare bool) *Run {
 	}
 	from := &w.queue
 	w.messageNext = !w.messageNext
-	if len(w.queue) == 0 || len(w.messages) > 0 && (w.queue[0].priority < 0 || w.queue[0].priority == 0 && w.messageNext) {
+	if len(w.queue) == 0 || len(w.messages) > 0 && (w.queue[0].urgency() < 0 || w.queue[0].urgency() == 0 && w.messageNext) {
 		from = &w.messages
 	}
 	r := w.n.newRun((*from)[0])
@@ -163,10 +163,12 @@ func (w *worker) takeQueue() []*job {
 func (w *worker) takeSurplus() (jobs []*job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if keep := w.kind.Concurrency - len(w.running) + max(claimAhead, w.started); len(w.queue) > keep {
-		jobs = filter(w.queue[keep:], func(j *job) bool { return j.finished == nil })
-		suspects := filter(w.queue[keep:], func(j *job) bool { return j.finished != nil })
-		w.queue, w.briefRuns = slices.Concat(w.queue[:keep], suspects), 0
+	keep := w.kind.Concurrency - len(w.running) + max(claimAhead, w.started)
+	for keep < len(w.queue) && w.queue[keep].urgency() == suspectsUrgency {
+		keep++
+	}
+	if len(w.queue) > keep {
+		jobs, w.queue, w.briefRuns = w.queue[keep:], w.queue[:keep:keep], 0
 	}
 	w.started = 0
 	return jobs
