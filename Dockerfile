@@ -1,5 +1,5 @@
 # The image holds what the Linux archive does, and runs as an unprivileged user.
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.27 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

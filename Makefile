@@ -1,5 +1,4 @@
-LINT_VERSION := v2.15.0
-AMQPLIB_VERSION := 2.4.6
+LINT_VERSION := v2.16.0
 CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
 TOOLS := $(CACHE)/onceward/bin
 CLIENTS := $(CACHE)/onceward/clients
@@ -27,8 +26,8 @@ browser:
 # The tests of `onceward check` judge consumers in Python and Node.js too.
 clients:
 	@/usr/bin/python3 -c 'import pika' 2>/dev/null || $(call install,python3-pika) || echo 'Install pika to test with it.'
-	@[ -d "$(CLIENTS)/node_modules/amqplib" ] || { { command -v npm >/dev/null || $(call install,npm); } && \
-		npm install --silent --ignore-scripts --prefix "$(CLIENTS)" amqplib@$(AMQPLIB_VERSION); } || echo 'Install npm to test with amqplib.'
+	@mkdir -p "$(CLIENTS)" && cp internal/check/testdata/package.json "$(CLIENTS)"
+	@npm install --silent --ignore-scripts --engine-strict --no-audit --prefix "$(CLIENTS)" || echo 'Install Node.js 26 to test with amqplib.'
 
 # What passes with Go alone, followed by the tests that were skipped, which go test shows only with -v.
 test-short:

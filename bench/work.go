@@ -9,8 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 )
 
 // work describes the jobs of a row. The zero value is one insert into PostgreSQL for each.
@@ -76,8 +75,10 @@ func (w work) credits(seed uint64, n int) []credit {
 
 	credits := make([]credit, n)
 	for i := range credits {
+		var id uuid.UUID
+		_, _ = source.Read(id[:])
 		c := credit{
-			Key:      uuid.Must(uuid.NewRandomFromReader(source)).String(),
+			Key:      id.String(),
 			Account:  1 + random.Int64N(int64(cmp.Or(w.Accounts, 10_000))),
 			Amount:   1 + random.Int64N(10_000),
 			Currency: "EUR",

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/onceward/onceward/internal/amqpproxy"
 	"github.com/onceward/onceward/internal/evidence"
@@ -95,7 +94,7 @@ func (b *book) fail(err error) { b.edit(func() { b.failure = cmp.Or(b.failure, e
 
 // newKey makes a UUID, the form of key that consumers are likeliest to accept.
 func (b *book) newKey(r *run) *key {
-	k := &key{id: uuid.NewString(), run: r}
+	k := &key{id: uuid.New().String(), run: r}
 	b.edit(func() { b.keys[k.id] = k })
 	return k
 }

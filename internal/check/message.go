@@ -3,11 +3,11 @@ package check
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/onceward/onceward/internal/jsondoc"

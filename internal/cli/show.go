@@ -2,12 +2,11 @@ package cli
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/jsondoc"

@@ -2,12 +2,12 @@ package declared
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/onceward/onceward/internal/jsondoc"

@@ -1,11 +1,11 @@
 package declared
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"strconv"
 	"testing"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"pgregory.net/rapid"
 
 	"github.com/onceward/onceward/internal/config"

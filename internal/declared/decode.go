@@ -3,11 +3,10 @@ package declared
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"fmt"
 	"strings"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/internal/jsondoc"
 )

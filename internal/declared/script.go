@@ -1,11 +1,10 @@
 package declared
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/internal/config"
 	"github.com/onceward/onceward/internal/jsondoc"

@@ -4,11 +4,10 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"hash/fnv"
-	"strings"
 	"time"
+	"uuid"
 )
 
 // ID identifies a job. It is derived from the tenant, type and key, so it is the same on every run
@@ -52,24 +51,15 @@ func (id ID) stamped() ID {
 }
 
 // ParseID reads the text of an ID.
-func ParseID(s string) (id ID, err error) {
-	raw, err := hex.DecodeString(strings.ReplaceAll(s, "-", ""))
-	if err != nil || len(raw) != len(id) {
-		return id, fmt.Errorf("%w: %.60q is not a job id", ErrInvalid, s)
+func ParseID(s string) (ID, error) {
+	id, err := uuid.Parse(s)
+	if err != nil {
+		return ID{}, fmt.Errorf("%w: %.60q is not a job id", ErrInvalid, s)
 	}
-	return ID(raw), nil
+	return ID(id), nil
 }
 
-func (id ID) String() string {
-	text := make([]byte, 0, 36)
-	for i := 0; i < len(id); i += 2 {
-		if i >= 4 && i <= 10 {
-			text = append(text, '-')
-		}
-		text = hex.AppendEncode(text, id[i:i+2])
-	}
-	return string(text)
-}
+func (id ID) String() string { return uuid.UUID(id).String() }
 
 // MarshalText implements encoding.TextMarshaler.
 func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }

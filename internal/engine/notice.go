@@ -1,10 +1,9 @@
 package engine
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"time"
-
-	"github.com/go-json-experiment/json"
 )
 
 // notice tells a worker that a due row is there to claim. It carries no work, so losing or repeating

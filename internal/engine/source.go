@@ -1,13 +1,12 @@
 package engine
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/internal/jsondoc"
 )

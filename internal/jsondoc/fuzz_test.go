@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"fmt"
 	"maps"
 	"math/big"
@@ -15,8 +16,6 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // The oracles here follow the format in the package's comment, with encoding/json and math/big.

@@ -2,13 +2,12 @@ package jsondoc
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // MaxDepth is how many objects and arrays may be open at once. It decides which bodies are compared by

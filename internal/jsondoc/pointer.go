@@ -1,10 +1,9 @@
 package jsondoc
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Pointer is an RFC 6901 JSON Pointer. Pointers compare with ==, and the zero value is the whole document.

@@ -2,10 +2,9 @@
 package view
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/jsondoc"
