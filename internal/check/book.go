@@ -69,7 +69,7 @@ type book struct {
 	failure error
 }
 
-func locked[T any](b *book, read func() T) T {
+func (b *book) locked[T any](read func() T) T {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return read()
@@ -81,11 +81,11 @@ func (b *book) edit(change func()) {
 	change()
 }
 
-func (b *book) current() *run          { return locked(b, func() *run { return b.run }) }
-func (b *book) find(id string) *key    { return locked(b, func() *key { return b.keys[id] }) }
-func (b *book) history(k *key) history { return locked(b, func() history { return k.history }) }
-func (b *book) usesAutoAck() bool      { return locked(b, func() bool { return b.autoAck }) }
-func (b *book) failed() error          { return locked(b, func() error { return b.failure }) }
+func (b *book) current() *run          { return b.locked(func() *run { return b.run }) }
+func (b *book) find(id string) *key    { return b.locked(func() *key { return b.keys[id] }) }
+func (b *book) history(k *key) history { return b.locked(func() history { return k.history }) }
+func (b *book) usesAutoAck() bool      { return b.locked(func() bool { return b.autoAck }) }
+func (b *book) failed() error          { return b.locked(func() error { return b.failure }) }
 func (b *book) setTrap(t trap)         { b.edit(func() { b.trap = t }) }
 func (b *book) onCommit(call func())   { b.edit(func() { b.commit = call }) }
 
@@ -101,7 +101,7 @@ func (b *book) newKey(r *run) *key {
 
 // unfinished returns a key that the consumer has yet to answer for, if there is one.
 func (b *book) unfinished() *key {
-	return locked(b, func() *key {
+	return b.locked(func() *key {
 		for _, k := range b.keys {
 			h := k.history
 			// With automatic acknowledgement a message can vanish on its way to a killed consumer.

@@ -193,7 +193,7 @@ func (s *session) killAfterDelay(ctx context.Context, r *run) error {
 	if err != nil {
 		return err
 	}
-	if last := locked(&s.book, func() time.Time { return s.book.settled }); s.book.unfinished() == nil && last.After(began) {
+	if last := s.book.locked(func() time.Time { return s.book.settled }); s.book.unfinished() == nil && last.After(began) {
 		s.span = max(min(s.span, last.Sub(began)), s.span/2)
 	}
 	return s.recover(ctx, r, in)

@@ -20,7 +20,7 @@ func (s *session) observe(ctx context.Context, in *instance, e amqpproxy.Event) 
 		return amqpproxy.Pass
 	}
 	at, action := time.Now(), amqpproxy.Pass
-	if spring := locked(&s.book, func() trap { return s.book.trap }); spring != nil {
+	if spring := s.book.locked(func() trap { return s.book.trap }); spring != nil {
 		action = spring(in, e)
 	}
 	if e.Kind == amqpproxy.Delivered {
@@ -69,7 +69,7 @@ func (s *session) observeQueue(ctx context.Context, in *instance, kind amqpproxy
 }
 
 func (s *session) observeCommit() {
-	if call := locked(&s.book, func() func() { return s.book.commit }); call != nil {
+	if call := s.book.locked(func() func() { return s.book.commit }); call != nil {
 		call()
 	}
 }

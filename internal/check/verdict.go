@@ -78,7 +78,7 @@ func (s *session) judge(res *Result, r *run) evidence.Record {
 			err, skipped = cmp.Or(err, openQuestion(h)), false
 			continue
 		}
-		evidence.Equal(r.Recorder, "effects of "+k.id, 1, k.effects)
+		r.Equal("effects of "+k.id, 1, k.effects)
 		if k.effects != 1 {
 			cause := doublingCause(r.trial, res.Causes())
 			if k.effects == 0 {

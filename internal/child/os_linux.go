@@ -1,10 +1,10 @@
 package child
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 )
 
 // parents maps each living process to its parent. Zombies are dead: a container may never reap them.
@@ -25,7 +25,7 @@ func parents() (map[int]int, error) {
 		}
 		var state string
 		var parent int
-		afterName := string(stat[bytes.LastIndexByte(stat, ')')+1:])
+		_, afterName, _ := strings.CutLast(string(stat), ")")
 		if _, err := fmt.Sscan(afterName, &state, &parent); err == nil && (state != "Z" || hasThreads(entry.Name())) {
 			living[pid] = parent
 		}

@@ -80,7 +80,7 @@ func (s *Session) typeStatuses(stats onceward.Stats, system onceward.System) []*
 		}
 	}
 	for _, h := range s.Config.Handlers {
-		types[h.Name] = cmp.Or(types[h.Name], &typeStatus{TypeCounts: view.TypeCounts{Type: h.Name}})
+		types[h.Name] = cmp.Or(types[h.Name], &typeStatus{Type: h.Name})
 		types[h.Name].Limits = limitsOf(h)
 	}
 	return slices.SortedFunc(maps.Values(types), func(a, b *typeStatus) int {

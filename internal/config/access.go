@@ -39,7 +39,7 @@ func checkListen(address string, protected bool) error {
 }
 
 func readGuard(tokens, hosts value) access.Guard {
-	names, list := each(hosts, value.filled), each(tokens, readToken)
+	names, list := hosts.each(value.filled), tokens.each(readToken)
 	if _, err := access.New(nil, names); err != nil {
 		hosts.fail("%w", err)
 		return access.Guard{}

@@ -127,14 +127,14 @@ func read(top *table, flags Flags) (*Config, error) {
 		LogLevel:      logLevels[top.get("log_level").choice("debug", "info", "warn", "error")],
 		MaxPayload:    top.get("max_payload").size(largestPayload),
 		ShutdownGrace: top.get("shutdown_grace").duration(),
-		Setup:         each(top.get("setup"), value.literal),
+		Setup:         top.get("setup").each(value.literal),
 		Handlers:      readHandlers(top.get("handlers")),
 	}
 	// An overridden key is not read, so the variables that it names need not be set.
 	badDatabase := cfg.setDatabase(flags.Database, top.get("database"))
 	badBroker := cfg.setBrokers(flags.Broker, top.get("broker"))
 	// Tokens that are listed and cannot be read are a mistake of their own.
-	protected := len(each(tokens, value.given)) > 0 || flags.Offline && flags.Listen != ""
+	protected := len(tokens.each(value.given)) > 0 || flags.Offline && flags.Listen != ""
 	badListen := cfg.setListen(flags.Listen, top.get("listen"), protected)
 
 	var errs []error
@@ -203,7 +203,7 @@ func (c *Config) setBrokers(override string, v value) error {
 		return errors.New("must be an amqp:// or amqps:// URL")
 	}
 	if override == "" {
-		c.Brokers = each(v, func(v value) string {
+		c.Brokers = v.each(func(v value) string {
 			url := v.text()
 			if err := check(url); err != nil {
 				v.fail("%w", err)

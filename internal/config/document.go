@@ -64,7 +64,7 @@ func parse(file string, text []byte) (*table, error) {
 	}
 	d := &document{file: file, lines: map[string]int{}, floats: map[string]string{}, failed: map[string]bool{}}
 	d.index(text)
-	return value{doc: d, Place: Place{File: file, Line: 1}, raw: top}.table(), nil
+	return value{doc: d, File: file, Line: 1, raw: top}.table(), nil
 }
 
 // charAt counts from 1, and columns in bytes.

@@ -58,7 +58,7 @@ type Statement struct {
 
 func readHandlers(v value) []Handler {
 	followers := map[string]value{}
-	byName := entries(v, func(name string, v value) Handler {
+	byName := v.entries(func(name string, v value) Handler {
 		t := v.table()
 		followers[name] = t.get("on_failure")
 		return readHandler(name, t)
@@ -85,7 +85,7 @@ func readHandler(name string, t *table) Handler {
 	h := Handler{
 		At: t.Place, Name: name,
 		Formerly:    t.get("formerly").filled(),
-		UnrelatedTo: each(t.get("unrelated_to"), value.filled),
+		UnrelatedTo: t.get("unrelated_to").each(value.filled),
 		Schema:      Located[string]{schema.Place, schema.path()},
 		MaxAttempts: t.get("max_attempts").integer(1),
 		Concurrency: t.get("concurrency").integer(1),
@@ -93,19 +93,19 @@ func readHandler(name string, t *table) Handler {
 		Timeout:     t.get("timeout").duration(),
 		RetryFor:    t.get("retry_for").duration(),
 		OnFailure:   t.get("on_failure").filled(),
-		Fields: entries(t.get("fields"), func(_ string, v value) Located[jsondoc.Pointer] {
+		Fields: t.get("fields").entries(func(_ string, v value) Located[jsondoc.Pointer] {
 			return Located[jsondoc.Pointer]{v.Place, v.pointer()}
 		}),
-		Compare:      each(t.get("compare"), func(v value) string { return v.pointer().String() }),
+		Compare:      t.get("compare").each(func(v value) string { return v.pointer().String() }),
 		MaxRunning:   t.get("max_running").integer(1),
 		KeepPayloads: t.get("keep_payloads").duration(),
 		KeepKeys:     t.get("keep_keys").duration(),
 		KeepMessages: t.get("keep_messages").boolean(),
-		Schedules:    each(t.get("schedule"), readSchedule),
-		Consume:      each(t.get("consume"), readSource),
-		SQL:          each(t.get("sql"), readStatement),
+		Schedules:    t.get("schedule").each(readSchedule),
+		Consume:      t.get("consume").each(readSource),
+		SQL:          t.get("sql").each(readStatement),
 		Webhook:      readWebhook(webhook),
-		Publish:      each(t.get("publish"), readEvent),
+		Publish:      t.get("publish").each(readEvent),
 	}
 	h.Rate, h.RatePer = readRate(t.get("rate"))
 	switch {
@@ -133,15 +133,15 @@ func readSource(v value) Located[onceward.Source] {
 	queue.filled()
 	return Located[onceward.Source]{v.Place, onceward.Source{
 		Queue:    queue.name(),
-		Key:      each(t.get("key"), readSelector),
+		Key:      t.get("key").each(readSelector),
 		Tenant:   readSelector(t.get("tenant")),
 		OrderKey: readSelector(t.get("order_key")),
 		Priority: t.get("priority").between(engine.MinPriority, engine.MaxPriority),
-		When: entries(t.get("when"), func(selector string, v value) string {
+		When: t.get("when").entries(func(selector string, v value) string {
 			checkSelector(v, selector)
 			return v.scalar()
 		}),
-		Bindings:        each(t.get("bindings"), readBinding),
+		Bindings:        t.get("bindings").each(readBinding),
 		IgnoreUnmatched: t.get("ignore_unmatched").boolean(),
 	}}
 }
@@ -175,7 +175,7 @@ func readEvent(v value) onceward.Event {
 		Exchange:       t.get("exchange").name(),
 		RoutingKey:     t.get("routing_key").name(),
 		ContentType:    t.get("content_type").name(),
-		Headers:        entries(t.get("headers"), func(_ string, v value) string { return v.scalar() }),
+		Headers:        t.get("headers").entries(func(_ string, v value) string { return v.scalar() }),
 		DropUnroutable: t.get("drop_unroutable").boolean(),
 	}
 	orderKey := t.get("order_key")

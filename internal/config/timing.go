@@ -54,9 +54,9 @@ func readPayload(v value) (payload []byte) {
 func (v value) tree() any {
 	switch v.raw.(type) {
 	case map[string]any:
-		return entries(v, func(_ string, member value) any { return member.tree() })
+		return v.entries(func(_ string, member value) any { return member.tree() })
 	case []any:
-		return append([]any{}, each(v, value.tree)...)
+		return append([]any{}, v.each(value.tree)...)
 	case bool, int64, float64:
 		return json.RawMessage(cmp.Or(v.scalar(), "null"))
 	}
@@ -70,7 +70,7 @@ func readRate(v value) (runs int, per time.Duration) {
 		return 0, 0
 	}
 	const want = `runs and a period, such as "100/s", "20/m" or "5/10s"`
-	as[string](v, want)
+	v.as[string](want)
 	if match := rateForm.FindStringSubmatch(v.text()); match != nil {
 		runs, _ = strconv.Atoi(match[1])
 		per, _ = ParseDuration(cmp.Or(match[2], "1") + match[3])

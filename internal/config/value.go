@@ -41,7 +41,7 @@ func (v value) child(key string, raw any) value {
 	return value{Place{File: v.File, Line: cmp.Or(v.doc.lines[key], v.Line), Key: key}, v.doc, raw}
 }
 
-func as[T any](v value, want string) T {
+func (v value) as[T any](want string) T {
 	typed, ok := v.raw.(T)
 	if !ok && v.given() {
 		v.fail("must be %s", want)
@@ -49,10 +49,10 @@ func as[T any](v value, want string) T {
 	return typed
 }
 
-func (v value) boolean() bool { return as[bool](v, "true or false") }
+func (v value) boolean() bool { return v.as[bool]("true or false") }
 
 // literal is a string as it is written.
-func (v value) literal() string { return as[string](v, "a string in quotes") }
+func (v value) literal() string { return v.as[string]("a string in quotes") }
 
 // ErrUnset is wrapped by the mistake of a ${NAME} that the environment lacks.
 var ErrUnset = errors.New("is not set")
@@ -118,7 +118,7 @@ func (v value) resolve(path string) string {
 func (v value) integer(least int64) int { return v.between(least, math.MaxInt32) }
 
 func (v value) between(least, most int64) int {
-	n := as[int64](v, "a whole number, with no quotes")
+	n := v.as[int64]("a whole number, with no quotes")
 	if v.given() && (n < least || n > most) {
 		v.fail("must be from %d to %d", least, most)
 	}
@@ -130,7 +130,7 @@ func (v value) duration() time.Duration {
 		return 0
 	}
 	const want = `a duration above zero, such as "500ms", "30s", "5m", "24h" or "30d"`
-	as[string](v, want)
+	v.as[string](want)
 	d, _ := ParseDuration(v.text())
 	if d <= 0 {
 		v.fail("must be %s", want)
@@ -174,7 +174,7 @@ func (v value) scalar() string {
 		}
 		return text
 	}
-	as[string](v, "a string, a number or a boolean")
+	v.as[string]("a string, a number or a boolean")
 	return v.text()
 }
 
@@ -187,7 +187,7 @@ func (v value) pointer() jsondoc.Pointer {
 }
 
 // each reads a list. A single value is a list of one.
-func each[T any](v value, read func(value) T) (items []T) {
+func (v value) each[T any](read func(value) T) (items []T) {
 	list, ok := v.raw.([]any)
 	if !ok && v.given() {
 		return []T{read(v)}
@@ -199,8 +199,8 @@ func each[T any](v value, read func(value) T) (items []T) {
 }
 
 // entries reads a table whose keys are the user's own.
-func entries[T any](v value, read func(name string, v value) T) map[string]T {
-	members := as[map[string]any](v, "a table")
+func (v value) entries[T any](read func(name string, v value) T) map[string]T {
+	members := v.as[map[string]any]("a table")
 	items := make(map[string]T, len(members))
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		items[name] = read(name, v.child(memberKey(v.Key, name), members[name]))
@@ -216,7 +216,7 @@ type table struct {
 }
 
 func (v value) table() *table {
-	t := &table{value: v, members: as[map[string]any](v, "a table")}
+	t := &table{value: v, members: v.as[map[string]any]("a table")}
 	v.doc.tables = append(v.doc.tables, t)
 	return t
 }

@@ -37,7 +37,7 @@ func readWebhook(v value) *Webhook {
 	return &Webhook{
 		URL:         target,
 		Secret:      Located[string]{secret.Place, secret.filled()},
-		Headers:     entries(t.get("headers"), readHTTPHeader),
+		Headers:     t.get("headers").entries(readHTTPHeader),
 		MaxResponse: cmp.Or(t.get("max_response").size(largestResponse), defaultResponse),
 	}
 }

@@ -118,11 +118,11 @@ func TestCancelVoidsARunningHandlersWrites(t *testing.T) {
 func TestAnOldRunCannotCommitForANewClaim(t *testing.T) {
 	each(t, func(w *world) {
 		releases, refused := []*latch{w.latch(), w.latch()}, w.latch()
-		p := w.open(settings{Rig: engine.Rig{Probe: func(at engine.Point, jobs []engine.Sighting) {
+		p := w.open(settings{Probe: func(at engine.Point, jobs []engine.Sighting) {
 			if at == engine.AfterCommit && jobs[0].Status == onceward.Completed {
 				refused.open()
 			}
-		}}})
+		}})
 		var runs atomic.Int64
 		credits := p.handle("credit", func(_ context.Context, j *job) error {
 			run := runs.Add(1) - 1

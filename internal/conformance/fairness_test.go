@@ -85,7 +85,7 @@ func TestASuspectUnderALimitDoesNotStopOtherTypes(t *testing.T) {
 func TestABusyKeysEventsArePublishedOnceInOrder(t *testing.T) {
 	on(t, func(w *world) {
 		b := w.broker()
-		p, writer := w.open(settings{Config: onceward.Config{Broker: b}}), w.open()
+		p, writer := w.open(settings{Broker: b}), w.open()
 		p.start()
 		// The writer goes on until events have left, so they cannot be waiting for it to stop.
 		var sent []string
@@ -140,13 +140,13 @@ func TestASuspectOfAFullWorkerIsClaimedOnceAndRunsNext(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		const concurrency, ahead = 1, 16
 		var pending atomic.Int64
-		p, release := w.open(settings{Rig: engine.Rig{Probe: func(at engine.Point, seen []engine.Sighting) {
+		p, release := w.open(settings{Probe: func(at engine.Point, seen []engine.Sighting) {
 			for _, s := range seen {
 				if at == engine.AfterCommit && s.Key == "long-suspect" && s.Status == engine.Pending {
 					pending.Add(1)
 				}
 			}
-		}}}), w.latch()
+		}}), w.latch()
 		order := newRunOrder()
 		long := p.handle("long", order.watch(w, queueing(func(*job) { release.pass() })), onceward.Concurrency(concurrency), onceward.Timeout(time.Hour))
 		credits, claimed := p.handle("credit", apply), "SELECT count(*) FROM "+w.table("due")+" WHERE owner > 0"

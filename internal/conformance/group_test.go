@@ -47,7 +47,7 @@ func (w *world) group(stored bool, odd handler) group {
 			shared.open()
 		}
 	}
-	p, credits, broker := w.consuming(settings{conns: 2, Rig: engine.Rig{Probe: probe}}, func(ctx context.Context, j *job) error {
+	p, credits, broker := w.consuming(settings{conns: 2, Probe: probe}, func(ctx context.Context, j *job) error {
 		switch j.Key {
 		case "first":
 			return nil
@@ -232,11 +232,11 @@ func TestManyRefusalsAmongManyJobs(t *testing.T) {
 
 func (w *world) manyRefusals(conns int) (repeatedRuns int) {
 	var shared atomic.Bool
-	p := w.open(settings{conns: conns, Rig: engine.Rig{Probe: func(at engine.Point, jobs []engine.Sighting) {
+	p := w.open(settings{conns: conns, Probe: func(at engine.Point, jobs []engine.Sighting) {
 		if at == engine.AfterCommit && jobs[0].Status != onceward.Pending && len(jobs) > 1 {
 			shared.Store(true)
 		}
-	}}})
+	}})
 	fees := onceward.Declare[credit](p.App, "fee")
 	credits := p.handle("credit", then(queueing(func(j *job) {
 		j.Queue("UPDATE accounts SET balance = balance + 1 WHERE id = 1")

@@ -12,7 +12,7 @@ import (
 func TestSomeoneElseCanApplyTheMigrations(t *testing.T) {
 	each(t, func(w *world) {
 		w = w.unmigrated()
-		checking := settings{Config: onceward.Config{NoMigrate: true, Setup: []string{"not SQL"}}}
+		checking := settings{NoMigrate: true, Setup: []string{"not SQL"}}
 		p, err := w.tryOpen(checking)
 		w.mentions(err, "migrate it first")
 		scripts, err := onceward.Migrations(w.ctx, p.store)
@@ -40,13 +40,13 @@ func TestSomeoneElseCanApplyTheMigrations(t *testing.T) {
 func TestOnCommitHearsEachOutcomeOnce(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		heard, snoozes := &tally{}, &tally{}
-		p, credits, b := w.consuming(settings{Config: onceward.Config{OnCommit: func(c onceward.Commit) {
+		p, credits, b := w.consuming(settings{OnCommit: func(c onceward.Commit) {
 			for _, o := range c.Jobs {
 				if heard.add(o.Outcome); o.Type != "credit" || c.Took < 0 || o.Latency < 0 || o.Latency > patience {
 					w.Errorf("heard %+v in a commit of %s", o, c.Took)
 				}
 			}
-		}}}, func(ctx context.Context, j *job) error {
+		}}, func(ctx context.Context, j *job) error {
 			if j.Key == "snoozed" && snoozes.add(j.Key) == 1 {
 				return onceward.Snooze(time.Millisecond)
 			}
@@ -85,7 +85,7 @@ func TestATraceFollowsJobsAndEvents(t *testing.T) {
 		tracer, hanging := pathTracer{&tally{}}, w.latch()
 		var p *process
 		var credits jobType
-		p, credits, b := w.consuming(settings{Config: onceward.Config{Tracer: tracer, ShutdownGrace: time.Millisecond}},
+		p, credits, b := w.consuming(settings{Tracer: tracer, ShutdownGrace: time.Millisecond},
 			func(ctx context.Context, j *job) error {
 				switch j.Key {
 				case "flaky":

@@ -133,7 +133,7 @@ func (p *process) awaitLooks(free jobType) {
 
 func TestLimitsAreFreedWhenAProcessStops(t *testing.T) {
 	eachDialect(t, func(w *world) {
-		first, started := w.open(settings{Config: onceward.Config{ShutdownGrace: time.Millisecond}}), w.latch()
+		first, started := w.open(settings{ShutdownGrace: time.Millisecond}), w.latch()
 		ids := first.handle("credit", func(ctx context.Context, _ *job) error {
 			started.open()
 			<-ctx.Done()

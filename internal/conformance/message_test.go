@@ -10,12 +10,12 @@ import (
 func TestAMessageIsAcknowledgedOnlyAfterItsCommit(t *testing.T) {
 	each(t, func(w *world) {
 		held, release := w.latch(), w.latch()
-		p, credits, broker := w.consuming(settings{Rig: engine.Rig{Probe: func(at engine.Point, _ []engine.Sighting) {
+		p, credits, broker := w.consuming(settings{Probe: func(at engine.Point, _ []engine.Sighting) {
 			if at == engine.BeforeCommit {
 				held.open()
 				release.pass()
 			}
-		}}}, apply)
+		}}, apply)
 		broker.send("a", "a", "a")
 		p.start()
 		held.await("the commit")

@@ -295,12 +295,12 @@ func TestThousandsSubmittedAtOnceKeepTheirOrder(t *testing.T) {
 func TestAMessageWaitsForASlowCommitInItsLine(t *testing.T) {
 	eachPostgres(t, func(w *world) {
 		b, order, held, release := w.broker(), newRunOrder(), w.latch(), w.latch()
-		p := w.open(settings{Config: onceward.Config{Broker: b}, Rig: engine.Rig{Probe: func(at engine.Point, jobs []engine.Sighting) {
+		p := w.open(settings{Broker: b, Probe: func(at engine.Point, jobs []engine.Sighting) {
 			if at == engine.BeforeFence && jobs[0].Key == "a-0" {
 				held.open()
 				release.pass()
 			}
-		}}})
+		}})
 		p.handle("credit", order.watch(w, apply)).Consume(onceward.Source{Queue: payments, OrderKey: "header:line"})
 		p.start()
 		b.sendInLine("a-0")
@@ -323,11 +323,11 @@ func (b *memoryBroker) sendInLine(keys ...string) {
 func TestNoJobOvertakesOneThatAnOutageLeftUnstored(t *testing.T) {
 	on(t, func(w *world) {
 		proxy := w.proxy()
-		p := w.open(settings{via: proxy, Rig: engine.Rig{Probe: func(at engine.Point, jobs []engine.Sighting) {
+		p := w.open(settings{via: proxy, Probe: func(at engine.Point, jobs []engine.Sighting) {
 			if at == engine.AfterFence && jobs[0].Key == "a-000" {
 				proxy.Cut()
 			}
-		}}})
+		}})
 		_, err := p.handle("credit", apply).SubmitAll(w.ctx, inLine(numbered("a", 1100)...)...)
 		w.wantError(err, onceward.ErrUnavailable)
 		w.equal("jobs stored", w.count("jobs"), 0)
@@ -456,7 +456,7 @@ func numberedPlain(line string, n int) (keys []string) {
 func TestMessagesKeepQueueOrderAmongTheirCopies(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		b, order := w.broker(), newRunOrder()
-		p := w.open(settings{Config: onceward.Config{Broker: b}})
+		p := w.open(settings{Broker: b})
 		p.handle("credit", order.watch(w, apply)).Consume(onceward.Source{Queue: payments, OrderKey: "header:line"})
 		p.start()
 		lines, each := w.volume(4, 20), 6

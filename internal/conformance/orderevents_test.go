@@ -51,7 +51,7 @@ func TestOrderedEventsFirstArriveInOrder(t *testing.T) {
 		var p *process
 		var credits jobType
 		for range 2 {
-			p = w.open(settings{Config: onceward.Config{Broker: b}})
+			p = w.open(settings{Broker: b})
 			credits = p.handle("credit", func(_ context.Context, j *job) error {
 				for _, id := range numberedPlain(j.Key, 5) {
 					j.PublishEvent(onceward.Event{Exchange: "events", MessageID: id, OrderKey: j.Key})
@@ -85,7 +85,7 @@ func TestOrderedEventsFirstArriveInOrder(t *testing.T) {
 func TestAnOpenTransactionHoldsOnlyItsOwnEvents(t *testing.T) {
 	on(t, func(w *world) {
 		b := w.broker()
-		p := w.open(settings{Config: onceward.Config{Broker: b}})
+		p := w.open(settings{Broker: b})
 		w.must(p.publishInLine("a-0", "b-0", "b-1", "b-2").commit())
 		open := w.open().publishInLine("a-1")
 		p.start()

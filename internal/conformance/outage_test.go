@@ -197,11 +197,11 @@ func TestRepeatedCutsLoseNothing(t *testing.T) {
 	eachPostgres(t, func(w *world) {
 		proxy := w.proxy()
 		var seen tally
-		p := w.open(settings{via: proxy, Rig: engine.Rig{Beat: beat, Probe: func(at engine.Point, jobs []engine.Sighting) {
+		p := w.open(settings{via: proxy, Beat: beat, Probe: func(at engine.Point, jobs []engine.Sighting) {
 			if jobs[0].Status == onceward.Completed && seen.add(string(at)) <= 2 {
 				proxy.Cut()
 			}
-		}}})
+		}})
 		credits := p.handle("credit", then(func(ctx context.Context, j *job) (err error) {
 			if j.ID[0]%8 == 0 {
 				_, err = p.live(ctx)

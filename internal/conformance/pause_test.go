@@ -98,7 +98,7 @@ func TestPauseDoesNotWaitForAnotherProcesssSetup(t *testing.T) {
 		w.must(err)
 		setup, started := "SELECT FROM "+w.table("accounts"), make(chan error)
 		go func() {
-			_, err := w.tryOpen(settings{Config: onceward.Config{Setup: []string{setup}}})
+			_, err := w.tryOpen(settings{Setup: []string{setup}})
 			started <- err
 		}()
 		w.eventually("the setup", func() bool { return w.number("SELECT count(*) FROM pg_stat_activity WHERE query = $1", setup) > 0 })

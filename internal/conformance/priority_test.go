@@ -155,7 +155,7 @@ func TestMessagesGoBeforeLesserJobs(t *testing.T) {
 func TestPriorityOutlastsAFailureAndComesFromASource(t *testing.T) {
 	eachDialect(t, func(w *world) {
 		b := w.broker()
-		p := w.open(settings{Config: onceward.Config{Broker: b}})
+		p := w.open(settings{Broker: b})
 		credits := p.handle("credit", func(context.Context, *job) error { return onceward.RetryAfter(errDeclined, time.Hour) })
 		credits.Consume(onceward.Source{Queue: payments, Priority: -1})
 		p.start()

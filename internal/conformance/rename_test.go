@@ -36,7 +36,7 @@ func TestRenameIsRefusedUnlessExplained(t *testing.T) {
 		p.handle("wallet.credit", apply, onceward.Formerly("credits"))
 		w.mentions(p.Check(), `Formerly("credit")`)
 
-		other := settings{Config: onceward.Config{Name: "another program"}}
+		other := settings{Name: "another program"}
 		p = w.open(other)
 		renamed = p.handle("wallet.credit", apply)
 		w.must(p.Check())
@@ -65,7 +65,7 @@ func TestRenamedTypeKeepsItsKeysAndJobs(t *testing.T) {
 		old := w.afterCredit()
 		before, _, oldQueue := w.consuming(settings{}, apply)
 		b := w.broker()
-		after := w.open(settings{Config: onceward.Config{Broker: b}})
+		after := w.open(settings{Broker: b})
 		renamed := after.handle("wallet.credit", apply, onceward.Formerly("credit"))
 		renamed.Consume(onceward.Source{Queue: payments})
 		w.equal("the id", renamed.ID("", "old"), old)
@@ -97,7 +97,7 @@ func TestRenamedTypeKeepsItsKeysAndJobs(t *testing.T) {
 
 // producer only submits to wallet.credit, and has not been told of any rename.
 func (w *world) producer() (*process, jobType) {
-	p := w.open(settings{Config: onceward.Config{Name: "api"}})
+	p := w.open(settings{Name: "api"})
 	return p, jobType{Type: onceward.Declare[credit](p.App, "wallet.credit"), w: w}
 }
 
@@ -135,7 +135,7 @@ func TestProcessesThatStartedBeforeARenameDoNotUndoIt(t *testing.T) {
 	each(t, func(w *world) {
 		old := w.afterCredit()
 		api, _ := w.producer()
-		late := w.open(settings{Config: onceward.Config{Name: "second worker"}})
+		late := w.open(settings{Name: "second worker"})
 		late.handle("wallet.credit", apply)
 
 		p := w.open()
@@ -149,7 +149,7 @@ func TestProcessesThatStartedBeforeARenameDoNotUndoIt(t *testing.T) {
 		w.mentions(err, "was renamed after")
 		w.equal("the id with no option", w.open().handle("wallet.credit", apply).ID("", "old"), old)
 
-		reuse := w.open(settings{Config: onceward.Config{Name: "scoring"}})
+		reuse := w.open(settings{Name: "scoring"})
 		reuse.handle("credit", apply, onceward.UnrelatedTo("wallet.credit"))
 		w.mentions(reuse.Check(), `another name for "wallet.credit"`)
 	})
@@ -208,7 +208,7 @@ func TestAFreedPlaceIsOfferedToEachNameOfARenamedType(t *testing.T) {
 func TestAMisnamedJobKeepsItsOrder(t *testing.T) {
 	each(t, func(w *world) {
 		w.afterCredit()
-		unaware := onceward.Declare[credit](w.open(settings{Config: onceward.Config{Name: "api"}}).App, "wallet.credit")
+		unaware := onceward.Declare[credit](w.open(settings{Name: "api"}).App, "wallet.credit")
 		_, err := unaware.SubmitAll(w.ctx, item{Key: "1", OrderKey: "account"})
 		w.must(err)
 		p := w.open()

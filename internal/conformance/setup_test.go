@@ -27,7 +27,7 @@ func TestEightRacingStartsMigrateOnce(t *testing.T) {
 		apps := make([]*process, 8)
 		race(len(apps), func(i int) {
 			var err error
-			apps[i], err = empty.tryOpen(settings{namespace: namespace, conns: 1, Config: onceward.Config{Setup: setup}})
+			apps[i], err = empty.tryOpen(settings{namespace: namespace, conns: 1, Setup: setup})
 			w.wantError(err, nil)
 		})
 		if w.Failed() {
@@ -42,7 +42,7 @@ func TestEightRacingStartsMigrateOnce(t *testing.T) {
 func TestAFailedSetupLeavesNothingBehind(t *testing.T) {
 	each(t, func(w *world) {
 		w = w.unmigrated()
-		_, err := w.tryOpen(settings{Config: onceward.Config{Setup: []string{"INSERT INTO effects VALUES ('setup', 1)", "CREATE NONSENSE"}}})
+		_, err := w.tryOpen(settings{Setup: []string{"INSERT INTO effects VALUES ('setup', 1)", "CREATE NONSENSE"}})
 		w.mentions(err, "setup statement 2")
 		w.wantEffects()
 		w.must(w.open().Ping(w.ctx))

@@ -8,7 +8,7 @@ import (
 	"github.com/onceward/onceward"
 )
 
-func grace(d time.Duration) settings { return settings{Config: onceward.Config{ShutdownGrace: d}} }
+func grace(d time.Duration) settings { return settings{ShutdownGrace: d} }
 
 func TestShutdownLetsRunningJobsFinish(t *testing.T) {
 	each(t, func(w *world) {

@@ -137,10 +137,10 @@ func TestConcurrentSubmissionsShareCommits(t *testing.T) {
 		const callers = 64
 		var seen tally
 		all := w.latch()
-		p := w.open(settings{Rig: engine.Rig{Probe: func(at engine.Point, _ []engine.Sighting) {
+		p := w.open(settings{Probe: func(at engine.Point, _ []engine.Sighting) {
 			all.pass()
 			seen.add(string(at))
-		}}})
+		}})
 		credits := p.handle("credit", apply, onceward.Validate(func([]byte) error {
 			if seen.add("caller") == callers {
 				all.open()
@@ -259,7 +259,7 @@ func TestOddKeysStayText(t *testing.T) {
 
 func TestBadSubmissionsStoreNothing(t *testing.T) {
 	each(t, func(w *world) {
-		p := w.open(settings{Config: onceward.Config{MaxPayload: 64}})
+		p := w.open(settings{MaxPayload: 64})
 		p.handle("credit", apply)
 		p.handle("strict", apply, onceward.Validate(func([]byte) error { return errDeclined }))
 		p.handle("fragile", apply, onceward.Validate(func([]byte) error { panic("oops") }))

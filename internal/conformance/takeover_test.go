@@ -39,7 +39,7 @@ func (w *world) awaitBeats(n int) {
 
 func TestASilentProcessLosesItsJobs(t *testing.T) {
 	each(t, func(w *world) {
-		frozen, heir := w.open(settings{Rig: silent, Config: onceward.Config{ShutdownGrace: patience}}), w.open(settings{Rig: quick})
+		frozen, heir := w.open(settings{Rig: silent, ShutdownGrace: patience}), w.open(settings{Rig: quick})
 		thaw, finish := w.latch(), w.latch()
 		first, second := frozen.handle("credit", signed("frozen", thaw)), heir.handle("credit", signed("heir", finish))
 		id := first.submit("a")
@@ -85,12 +85,12 @@ func TestAProcessThatIsCutOffLosesItsJobs(t *testing.T) {
 func TestAJobThatCompletesDuringItsTakeoverStaysCompleted(t *testing.T) {
 	eachPostgres(t, func(w *world) {
 		held, release := w.latch(), w.latch()
-		slow := w.open(settings{Rig: engine.Rig{Beat: time.Hour, Probe: func(at engine.Point, jobs []engine.Sighting) {
+		slow := w.open(settings{Beat: time.Hour, Probe: func(at engine.Point, jobs []engine.Sighting) {
 			if at == engine.BeforeCommit && jobs[0].Status == onceward.Completed {
 				held.open()
 				release.pass()
 			}
-		}}})
+		}})
 		heir := w.open(settings{Rig: quick})
 		id := slow.handle("credit", signed("slow", nil)).submit("a")
 		second := heir.handle("credit", signed("heir", nil))
@@ -110,7 +110,7 @@ func TestAJobThatCompletesDuringItsTakeoverStaysCompleted(t *testing.T) {
 func TestAnOutageConvictsNobody(t *testing.T) {
 	each(t, func(w *world) {
 		const beat = ample / 10 // a process that only stalls must not be taken for dead
-		s := settings{Rig: engine.Rig{Beat: beat}}
+		s := settings{Beat: beat}
 		if w.postgres() {
 			s.via = w.proxy()
 		}

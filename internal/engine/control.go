@@ -142,7 +142,7 @@ func (e *Engine) trySteer(ctx context.Context, ids []ID, a Action, passes func(l
 		return 0, err
 	}
 	defer conn.Release()
-	t := &txn{e: e, db: conn, at: e.now(), plan: plan{mode: Mode{LockWait: loneLockWait, IdleLimit: idleLimit}}}
+	t := &txn{e: e, db: conn, at: e.now(), mode: Mode{LockWait: loneLockWait, IdleLimit: idleLimit}}
 	found := map[ID]*locked{}
 	t.send(Stmt{Op: OpBegin, Mode: &t.mode})
 	t.send(Stmt{Op: OpLock, Args: []any{ids}, Scan: func(r Row) error {

@@ -42,7 +42,7 @@ func (e *Engine) importBatch(ctx context.Context, k *Kind, tenant string, keys [
 			all[i].fingerprint, all[i].next = nil, all[i].success()
 		}
 	}
-	t := &txn{e: e, jobs: filter(all, func(j *job) bool { return j != nil }), plan: plan{mode: claimMode}}
+	t := &txn{e: e, jobs: filter(all, func(j *job) bool { return j != nil }), mode: claimMode}
 	if err := e.use(ctx, Write, func(ctx context.Context, conn Conn) error {
 		t.db = conn
 		return t.commit(ctx)

@@ -70,7 +70,7 @@ func (r *Run) open() error {
 		}
 	}()
 	n, j := r.node, r.job
-	l := &live{n: n, txn: txn{e: n.e, jobs: []*job{j}, process: n.id}}
+	l := &live{n: n, e: n.e, jobs: []*job{j}, process: n.id}
 	select {
 	case n.liveSlots <- struct{}{}:
 	case l.inherited = <-j.successors():

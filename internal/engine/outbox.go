@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"maps"
@@ -125,7 +124,7 @@ func parseHeaders(text string) (map[string]string, error) {
 	}
 	headers := make(map[string]string, len(values))
 	for name, value := range values {
-		if plain, ok := jsondoc.Text(jsontext.Value(value)); ok {
+		if plain, ok := jsondoc.Text(value); ok {
 			headers[name] = plain
 		} else if !bytes.Equal(value, []byte("null")) {
 			headers[name] = string(value)

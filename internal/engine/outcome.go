@@ -25,7 +25,7 @@ const (
 )
 
 func (j *job) success() outcome {
-	return outcome{status: Completed, tally: tally{attempts: j.attempts + 1}}
+	return outcome{status: Completed, attempts: j.attempts + 1}
 }
 
 // failure is the outcome of a run that ended with err.
@@ -36,7 +36,7 @@ func (j *job) failure(at Instant, err error) outcome {
 	}
 	o := outcome{
 		status: Retrying, reason: errorText(err),
-		tally: tally{attempts: j.attempts + 1, spent: j.spent + 1, since: j.since},
+		attempts: j.attempts + 1, spent: j.spent + 1, since: j.since,
 	}
 	o.due = at.add(max(verdict.Delay, backoff(j.kind.Backoff, maxBackoff, o.spent)))
 	if verdict.Permanent || o.spent >= int64(j.kind.MaxAttempts) || j.expiredAt(o.due) {

@@ -45,7 +45,7 @@ func TestBackoffHasJitter(t *testing.T) {
 func TestOnlyFailuresSpendAttempts(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		budget := rapid.IntRange(1, 6).Draw(t, "budget")
-		j := &job{kind: (&Kind{MaxAttempts: budget}).withDefaults(), tally: tally{since: now()}}
+		j := &job{kind: (&Kind{MaxAttempts: budget}).withDefaults(), since: now()}
 		for failures := 0; failures < budget; {
 			before := now()
 			var o outcome
@@ -88,7 +88,7 @@ func TestVerdicts(t *testing.T) {
 		"delayed below backoff": {after(errDeclined, -time.Hour), Retrying, 700 * time.Millisecond},
 		"delayed past RetryFor": {after(errDeclined, 4*time.Hour), Failed, 0},
 	} {
-		j := &job{kind: (&Kind{RetryFor: 3 * time.Hour}).withDefaults(), tally: tally{since: now()}}
+		j := &job{kind: (&Kind{RetryFor: 3 * time.Hour}).withDefaults(), since: now()}
 		if o := j.failure(now(), c.err); o.status != c.status || o.attempts != 1 || o.reason == "" || c.delay > 0 && o.due.sub(j.since) < c.delay {
 			t.Errorf("%s: %+v", name, o)
 		}
@@ -96,7 +96,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestCrashesInARowMakeAJobUnfit(t *testing.T) {
-	j := &job{kind: new(Kind).withDefaults(), tally: tally{since: now()}}
+	j := &job{kind: new(Kind).withDefaults(), since: now()}
 	for range suspectAt + 1 + loneCrashes { // one is among a few other suspects
 		if reason := j.unfit(now()); reason != "" {
 			t.Fatalf("unfit after %d crashes: %s", j.crashes, reason)

@@ -198,7 +198,7 @@ func (src *source) wants(m *Message, picked []jsontext.Value) (met, blind bool) 
 var keyEscaper = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
 
 func (src *source) route(m *Message, picked []jsontext.Value, unreadable error) routed {
-	r := routed{Route: Route{Type: src.typ, Priority: src.priority}}
+	r := routed{Type: src.typ, Priority: src.priority}
 	read := func(what string, s selector) string {
 		value, _ := s.read(m, picked)
 		switch {

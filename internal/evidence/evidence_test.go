@@ -40,7 +40,7 @@ func TestVerdicts(t *testing.T) {
 	} {
 		r := evidence.Begin(evidence.Subject{MustFail: c.mustFail})
 		for _, rows := range c.rows {
-			evidence.Equal(r, "rows", 1, rows)
+			r.Equal("rows", 1, rows)
 		}
 		if got := r.End(c.unfinished).Verdict; got != c.want {
 			t.Errorf("%+v: %s", c, got)
@@ -65,7 +65,7 @@ func seal(t *testing.T, text string) (path, terminal string) {
 	r.Event(evidence.Event{Actor: "a", Kind: evidence.Kill, Detail: text, Redelivered: new(false)})
 	r.Process(evidence.Process{Name: "a", Output: text})
 	r.Note(text)
-	evidence.Equal(r, "rows", "one", text)
+	r.Equal("rows", "one", text)
 	records := []evidence.Record{r.End(nil), evidence.Skipped(evidence.Subject{Scenario: "T02"}, text)}
 	for _, record := range records {
 		check(t, dir.Add(record))

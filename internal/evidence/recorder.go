@@ -45,7 +45,7 @@ func (r *Recorder) Assert(a Assertion) {
 }
 
 // Equal asserts that observed is expected.
-func Equal[T comparable](r *Recorder, what string, expected, observed T) {
+func (r *Recorder) Equal[T comparable](what string, expected, observed T) {
 	r.Assert(Assertion{what, fmt.Sprint(expected), fmt.Sprint(observed), expected == observed})
 }
 

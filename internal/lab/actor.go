@@ -160,7 +160,7 @@ func (a *actor) kill() {
 func (a *actor) exits() {
 	code := a.wait()
 	a.event(evidence.Kill, fmt.Sprintf("pid %d exits with code %d", a.PID(), code))
-	evidence.Equal(a.s.Recorder, "exit code of "+a.name, worker.ExitCode, code)
+	a.s.Equal("exit code of "+a.name, worker.ExitCode, code)
 }
 
 // stop lets the process drain.

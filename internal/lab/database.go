@@ -43,15 +43,15 @@ func (s *stage) openDatabase() {
 	s.must(err)
 
 	if s.database == onSQLite {
-		s.site.learn(s.site.versions, "SQLite", ask[string](s, "SELECT sqlite_version()"))
+		s.site.learn(s.site.versions, "SQLite", s.ask[string]("SELECT sqlite_version()"))
 		for _, name := range []string{"journal_mode", "synchronous"} {
-			s.site.learn(s.site.settings, "SQLite "+name, ask[string](s, "PRAGMA "+name))
+			s.site.learn(s.site.settings, "SQLite "+name, s.ask[string]("PRAGMA "+name))
 		}
 		return
 	}
-	s.site.learn(s.site.versions, "PostgreSQL", ask[string](s, "SHOW server_version"))
+	s.site.learn(s.site.versions, "PostgreSQL", s.ask[string]("SHOW server_version"))
 	for _, name := range []string{"fsync", "synchronous_commit", "full_page_writes"} {
-		s.site.learn(s.site.settings, "PostgreSQL "+name, ask[string](s, "SHOW "+name))
+		s.site.learn(s.site.settings, "PostgreSQL "+name, s.ask[string]("SHOW "+name))
 	}
 }
 
@@ -77,7 +77,7 @@ func (d *database) each(ctx context.Context, query string, scan func(*sql.Rows) 
 }
 
 // ask reads one value.
-func ask[T int | string](s *stage, query string, args ...any) (value T) {
+func (s *stage) ask[T int | string](query string, args ...any) (value T) {
 	s.retry(func(ctx context.Context) error {
 		err := s.db.SQL.QueryRowContext(ctx, s.db.expand(query), args...).Scan(&value)
 		if errors.Is(err, sql.ErrNoRows) {

@@ -105,7 +105,7 @@ func (f *fleet) kill(i int) {
 	slot.up.Store(false)
 	requests := int(slot.open.Load())
 	s.must(slot.actor.Kill())
-	claimed := ask[int](s, claims, slot.actor.PID())
+	claimed := s.ask[int](claims, slot.actor.PID())
 	slot.actor.event(evidence.Kill, fmt.Sprintf("pid %d; requests open: %d, jobs claimed: %d", slot.actor.PID(), requests, claimed))
 	s.Count(countKills, 1)
 	s.Count(countTelling, min(requests+claimed, 1))

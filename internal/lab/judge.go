@@ -40,13 +40,13 @@ func (s *stage) judge(want expected) (losses, doubles int) {
 	s.none(lost, missing)
 	s.none(doubled, repeated)
 	s.none("effect rows that nobody asked for", books.strays)
-	evidence.Equal(s.Recorder, "effect rows", operations, books.rows)
-	evidence.Equal(s.Recorder, "key records", operations, s.keyRecords())
-	evidence.Equal(s.Recorder, "jobs not completed", want.failedJobs, ask[int](s, "SELECT count(*) FROM {jobs} WHERE status <> 'completed'"))
-	evidence.Equal(s.Recorder, "attempts spent on failures", want.failedAttempts,
-		ask[int](s, "SELECT coalesce(sum(attempts - 1), 0) FROM {jobs} WHERE status = 'completed'"))
+	s.Equal("effect rows", operations, books.rows)
+	s.Equal("key records", operations, s.keyRecords())
+	s.Equal("jobs not completed", want.failedJobs, s.ask[int]("SELECT count(*) FROM {jobs} WHERE status <> 'completed'"))
+	s.Equal("attempts spent on failures", want.failedAttempts,
+		s.ask[int]("SELECT coalesce(sum(attempts - 1), 0) FROM {jobs} WHERE status = 'completed'"))
 	if s.queues != nil {
-		evidence.Equal(s.Recorder, "messages left in the queues", 0, s.leftInQueues())
+		s.Equal("messages left in the queues", 0, s.leftInQueues())
 	}
 	return len(missing), len(repeated)
 }
@@ -97,9 +97,9 @@ func (b *books) audit() (missing, repeated []string) {
 	return missing, repeated
 }
 
-func (s *stage) effects() int    { return ask[int](s, "SELECT count(*) FROM {effects}") }
-func (s *stage) keyRecords() int { return ask[int](s, "SELECT count(*) FROM {jobs} WHERE key <> ''") }
-func (s *stage) dueJobs() int    { return ask[int](s, "SELECT count(*) FROM {due}") }
+func (s *stage) effects() int    { return s.ask[int]("SELECT count(*) FROM {effects}") }
+func (s *stage) keyRecords() int { return s.ask[int]("SELECT count(*) FROM {jobs} WHERE key <> ''") }
+func (s *stage) dueJobs() int    { return s.ask[int]("SELECT count(*) FROM {due}") }
 
 // leftInQueues waits for the broker to notice that the consumers are gone, and to take back what
 // they held.
@@ -116,20 +116,20 @@ func (s *stage) leftInQueues() (messages int) {
 func (s *stage) sees(when string, effects, keys int) {
 	gotEffects, gotKeys := s.effects(), s.keyRecords()
 	s.log(evidence.Observe, "", fmt.Sprintf("effect rows: %d, key records: %d", gotEffects, gotKeys))
-	evidence.Equal(s.Recorder, "effect rows "+when, effects, gotEffects)
-	evidence.Equal(s.Recorder, "key records "+when, keys, gotKeys)
+	s.Equal("effect rows "+when, effects, gotEffects)
+	s.Equal("key records "+when, keys, gotKeys)
 }
 
 // seesJob asserts, in mid-run, how a job is stored.
 func (s *stage) seesJob(when string, o op, status string, attempts int) {
 	const query = "SELECT status || ', attempts: ' || attempts FROM {jobs} WHERE key = $1"
-	got := ask[string](s, query, o.Op)
+	got := s.ask[string](query, o.Op)
 	s.log(evidence.Observe, o.Op, got)
-	evidence.Equal(s.Recorder, o.Op+" "+when, fmt.Sprint(status, ", attempts: ", attempts), got)
+	s.Equal(o.Op+" "+when, fmt.Sprint(status, ", attempts: ", attempts), got)
 }
 
 func (s *stage) awaitStatus(o op, status string) {
-	s.await(o.Op+" is "+status, func() bool { return ask[string](s, "SELECT status FROM {jobs} WHERE key = $1", o.Op) == status })
+	s.await(o.Op+" is "+status, func() bool { return s.ask[string]("SELECT status FROM {jobs} WHERE key = $1", o.Op) == status })
 }
 
 // drain runs until no work is left anywhere, whether or not every effect is there. A message that a

@@ -57,7 +57,7 @@ func TestOnlyTheIssuedOrderWithNoGapIsInTurn(t *testing.T) {
 }
 
 func TestWithNoServersTheLabRunsWhatItCan(t *testing.T) {
-	bare := &site{Options: Options{Trials: 5}, postgres: shared{absence: "no PostgreSQL"}, broker: shared{absence: "no RabbitMQ"}}
+	bare := &site{Trials: 5, postgres: shared{absence: "no PostgreSQL"}, broker: shared{absence: "no RabbitMQ"}}
 	var able []string
 	for _, r := range bare.plan(Scenarios()) {
 		if r.obstacle == "" {
@@ -84,7 +84,7 @@ func TestKillsAreSharedExactly(t *testing.T) {
 
 func record(scenario string, verdict evidence.Verdict) evidence.Record {
 	return evidence.Record{
-		Subject: evidence.Subject{Scenario: scenario}, Verdict: verdict,
+		Scenario: scenario, Verdict: verdict,
 		Counts: map[string]int64{countKills: 510, countTelling: 500, countOperations: 500_000, lost: 0},
 	}
 }

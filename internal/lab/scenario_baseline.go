@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine"
-	"github.com/onceward/onceward/internal/evidence"
 	"github.com/onceward/onceward/internal/lab/worker"
 )
 
@@ -87,7 +86,7 @@ var baseline = []Scenario{{
 
 // delivers asserts the broker's flag on a worker's nth delivery.
 func (s *stage) delivers(a *actor, n int, redelivered bool) {
-	evidence.Equal(s.Recorder, "redelivered flag at "+a.name, redelivered, a.reachAgain(engine.Delivered, n).Redelivered)
+	s.Equal("redelivered flag at "+a.name, redelivered, a.reachAgain(engine.Delivered, n).Redelivered)
 }
 
 func race(s *stage) {
@@ -111,10 +110,10 @@ func race(s *stage) {
 	winner.reach(engine.Acknowledged)
 	loser.reach(engine.Acknowledged)
 
-	evidence.Equal(s.Recorder, "the loser asked for the lock before the winner committed", true, asked.At.Before(winner.reach(engine.AfterCommit).At))
-	evidence.Equal(s.Recorder, "the loser got it only once the winner was let go", true, got.At.After(letGo))
-	evidence.Equal(s.Recorder, "the winner created the key", true, winner.reach(engine.AfterFence).Won)
-	evidence.Equal(s.Recorder, "the loser created the key", false, got.Won)
+	s.Equal("the loser asked for the lock before the winner committed", true, asked.At.Before(winner.reach(engine.AfterCommit).At))
+	s.Equal("the loser got it only once the winner was let go", true, got.At.After(letGo))
+	s.Equal("the winner created the key", true, winner.reach(engine.AfterFence).Won)
+	s.Equal("the loser created the key", false, got.Won)
 	s.judge(expected{})
 }
 

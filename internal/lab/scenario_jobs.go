@@ -5,7 +5,6 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/engine"
-	"github.com/onceward/onceward/internal/evidence"
 	"github.com/onceward/onceward/internal/lab/worker"
 )
 
@@ -33,8 +32,8 @@ var storedJobs = []Scenario{{
 		b := s.start("B")
 		s.delivers(b, 1, true)
 		b.reach(engine.Acknowledged)
-		evidence.Equal(s.Recorder, "result, the pid that ran the job", fmt.Sprint(a.PID()), ask[string](s, "SELECT result FROM {jobs}"))
-		evidence.Equal(s.Recorder, "duplicates counted", 1, ask[int](s, "SELECT duplicates FROM {jobs}"))
+		s.Equal("result, the pid that ran the job", fmt.Sprint(a.PID()), s.ask[string]("SELECT result FROM {jobs}"))
+		s.Equal("duplicates counted", 1, s.ask[int]("SELECT duplicates FROM {jobs}"))
 		s.judge(expected{})
 	},
 }, {
@@ -49,7 +48,7 @@ var storedJobs = []Scenario{{
 		b := s.start("B")
 		b.reach(engine.Announced)
 		b.stop()
-		evidence.Equal(s.Recorder, "notifications in the queue", 2, s.leftInQueues())
+		s.Equal("notifications in the queue", 2, s.leftInQueues())
 		s.spec.Roles = []onceward.Role{onceward.Work}
 		s.drain(func() { s.start("C") })
 		s.judge(expected{})

@@ -22,14 +22,14 @@ var keys = []Scenario{{
 		s.awaitStatus(o, "completed")
 		o.Amount++
 		s.log("submit", o.Op, "with another amount")
-		evidence.Equal(s.Recorder, "the submission is refused as a conflict", true, errors.Is(s.traffic.store(s.ctx, o), onceward.ErrConflict))
+		s.Equal("the submission is refused as a conflict", true, errors.Is(s.traffic.store(s.ctx, o), onceward.ErrConflict))
 		if s.queues == nil {
 			s.judge(expected{})
 			return
 		}
 		s.publish(o)
 		a.reachAgain(engine.Acknowledged, 2)
-		evidence.Equal(s.Recorder, "body of the failed job", string(body(o)), ask[string](s, "SELECT payload FROM {jobs} WHERE status = 'failed'"))
+		s.Equal("body of the failed job", string(body(o)), s.ask[string]("SELECT payload FROM {jobs} WHERE status = 'failed'"))
 		s.judge(expected{failedJobs: 1})
 	},
 }, {
@@ -45,7 +45,7 @@ var keys = []Scenario{{
 		s.drain(func() { s.start("B") })
 		total, distinct := calls()
 		evidence.AtLeast(s.Recorder, "calls received", 2, total)
-		evidence.Equal(s.Recorder, "distinct keys among them", 1, distinct)
+		s.Equal("distinct keys among them", 1, distinct)
 		s.judge(expected{})
 	},
 }}

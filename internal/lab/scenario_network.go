@@ -63,7 +63,7 @@ var network = []Scenario{{
 		s.await("the reply is dropped", func() bool { return closed(dropped) })
 		s.log(evidence.Fault, "", "the reply to COMMIT was dropped")
 		s.sees("once the reply is lost", 1, 1)
-		evidence.Equal(s.Recorder, "the next transaction wins the job again", false, a.reach(engine.AfterCommit).Won)
+		s.Equal("the next transaction wins the job again", false, a.reach(engine.AfterCommit).Won)
 		s.drain(func() { s.start("B") })
 		s.judge(expected{})
 	},

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine"
-	"github.com/onceward/onceward/internal/evidence"
 	"github.com/onceward/onceward/internal/lab/worker"
 )
 
@@ -57,8 +56,8 @@ func freeze(s *stage, at engine.Point) {
 	s.awaitStatus(o, "completed")
 	s.repair("SIGCONT to "+a.name, func() { s.must(a.Thaw()) })
 	a.release()
-	evidence.Equal(s.Recorder, a.name+" wins the job on waking", false, a.reach(engine.AfterCommit).Won)
-	evidence.Equal(s.Recorder, "result, the pid that ran the job", fmt.Sprint(b.PID()), ask[string](s, "SELECT result FROM {jobs}"))
+	s.Equal(a.name+" wins the job on waking", false, a.reach(engine.AfterCommit).Won)
+	s.Equal("result, the pid that ran the job", fmt.Sprint(b.PID()), s.ask[string]("SELECT result FROM {jobs}"))
 	s.drain(func() { s.start("C") })
 	s.judge(expected{})
 }
@@ -79,7 +78,7 @@ func randomKills(s *stage) {
 		},
 	})
 	// With no order key, only a message that came back with no record is stored with its properties.
-	s.Count("messages that a kill caught before their commit", ask[int](s, "SELECT count(extras) FROM {jobs}"))
+	s.Count("messages that a kill caught before their commit", s.ask[int]("SELECT count(extras) FROM {jobs}"))
 }
 
 // A load is the work amid which processes are killed.
@@ -126,6 +125,6 @@ func (s *stage) killUnder(l load) {
 func (s *stage) keepUp(backlog string) {
 	s.await("the backlog shrinks", func() bool {
 		ready, _ := s.queued()
-		return ready+ask[int](s, backlog) < opsPerKill
+		return ready+s.ask[int](backlog) < opsPerKill
 	})
 }

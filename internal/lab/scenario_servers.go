@@ -1,9 +1,6 @@
 package lab
 
-import (
-	"github.com/onceward/onceward/internal/engine"
-	"github.com/onceward/onceward/internal/evidence"
-)
+import "github.com/onceward/onceward/internal/engine"
 
 var serverFaults = []Scenario{{
 	Name: "io-errors", Title: "Writes to the SQLite file fail", Quick: true, databases: sqliteOnly, queues: anyQueue, owns: ownDatabase,
@@ -79,7 +76,7 @@ var serverFaults = []Scenario{{
 			a.release()
 			successor, err := s.cluster.Leader(s.ctx, s.queues.messages)
 			s.must(err)
-			evidence.Equal(s.Recorder, "another node leads the queue", true, successor != leader)
+			s.Equal("another node leads the queue", true, successor != leader)
 			s.awaitEffects("with the node down")
 			// Until then the queue still counts that node's consumers, and the judge could not call it empty.
 			s.repair("the node is started", func() { s.must(s.cluster.Start(s.ctx)) })

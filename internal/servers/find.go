@@ -101,7 +101,7 @@ func (p product) searchPath() []string {
 func (p product) environment(dir string) []string {
 	path := []string{dir}
 	var env []string
-	if root := dir[:max(strings.LastIndex(dir, "/usr/"), 0)]; root != "" {
+	if root, _, found := strings.CutLast(dir, "/usr/"); found && root != "" {
 		// Debian's packages, unpacked away from the paths that they were built for.
 		libraries, _ := filepath.Glob(root + "/usr/lib/*-linux-*")
 		env = append(env, "LD_LIBRARY_PATH="+strings.Join(libraries, ":"))

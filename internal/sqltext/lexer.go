@@ -8,6 +8,7 @@ package sqltext
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -44,12 +45,7 @@ func (t token) is(keyword string) bool {
 }
 
 func (t token) isAny(keywords ...string) bool {
-	for _, keyword := range keywords {
-		if t.is(keyword) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(keywords, t.is)
 }
 
 // bare takes the quotes off an identifier.

@@ -63,7 +63,7 @@ func Job(r *onceward.Record) JobView {
 		CreatedAt: r.CreatedAt, RunAt: orNull(r.RunAt), FinishedAt: orNull(r.FinishedAt),
 	}
 	if len(r.Result) > 0 {
-		v.Result = jsontext.Value(r.Result)
+		v.Result = r.Result
 	}
 	v.Payload, v.PayloadBase64 = jsonOrBytes(r.Payload)
 	v.Original, v.OriginalBase64 = jsonOrBytes(r.Original)

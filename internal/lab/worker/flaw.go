@@ -59,7 +59,7 @@ func (t *tap) Consume(ctx context.Context, sub engine.Subscription) {
 
 func (t *tap) spoil(d engine.Delivery, deliver func(engine.Delivery)) {
 	key, broker := d.Message.MessageID, d.Settler
-	confess := func(text string) { t.report(Report{Point: Flawed, Sighting: engine.Sighting{Key: key}, Text: text}) }
+	confess := func(text string) { t.report(Report{Point: Flawed, Key: key, Text: text}) }
 	switch t.Flaw {
 	case AckFirst:
 		broker.Ack()

@@ -76,7 +76,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 }
 
 func (w *worker) handle(ctx context.Context, job *onceward.Job[Credit]) error {
-	w.report(Report{Point: Ran, Sighting: engine.Sighting{Key: job.Key}, Text: fmt.Sprint("attempt ", job.Attempt)})
+	w.report(Report{Point: Ran, Key: job.Key, Text: fmt.Sprint("attempt ", job.Attempt)})
 	job.Queue(w.insertEffect(), job.Payload.Op, job.Payload.Amount)
 	job.SetResult(os.Getpid())
 	switch {

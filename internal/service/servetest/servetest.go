@@ -119,7 +119,7 @@ func Launch(t testing.TB, o Options) *Server {
 	roles, err := service.ParseRoles(o.Roles)
 	check(t, err)
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{Client: Client{T: t}, stop: stop, ready: make(chan struct{}), done: make(chan struct{})}
+	s := &Server{T: t, stop: stop, ready: make(chan struct{}), done: make(chan struct{})}
 	go func() {
 		defer close(s.done)
 		s.err = service.Server{
