@@ -126,7 +126,7 @@ func Example_liveTransaction() {
 		check(err)
 		record, err := app.Wait(ctx, receipt.ID)
 		check(err)
-		fmt.Printf("%s, result: %q, error: %q\n", record.Status, record.Result, record.Error)
+		fmt.Printf("%s, result: %q, error: %q\n", record.Status, string(record.Result), record.Error)
 	}
 	fmt.Println("balance:", balance(store, 7))
 	// Output:
