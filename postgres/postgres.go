@@ -1,4 +1,4 @@
-// Package postgres keeps Onceward's jobs in PostgreSQL 13 or later, through the application's own
+// Package postgres keeps Onceward's jobs in PostgreSQL 15 or later, through the application's own
 // connection pool. Its only session state is prepared statements, as the pool's query mode allows, so
 // the pool may sit behind a transaction-mode pooler.
 package postgres
