@@ -268,6 +268,20 @@ func (w *world) manyRefusals(conns int) (repeatedRuns int) {
 	return credits.runs.total() - len(keys)
 }
 
+func TestOneStrayCancellationSpendsNoAttempt(t *testing.T) {
+	on(t, func(w *world) {
+		w.exec("CREATE SEQUENCE tries")
+		p := w.open()
+		credits := p.handle("credit", then(queueing(func(j *job) {
+			j.Queue(`SELECT CASE WHEN nextval('tries') = 1 OR $1 THEN pg_cancel_backend(pg_backend_pid())::text || pg_sleep(20) END`, j.Key == "always")
+		})), onceward.MaxAttempts(1))
+		p.start()
+		p.completes(credits.submit("once"))
+		p.ends(credits.submit("always"), onceward.Failed, 1)
+		w.wantEffects("once")
+	}, onPool)
+}
+
 func TestOpposingTransfersFromTwoProcessesKeepExactBalances(t *testing.T) {
 	each(t, func(w *world) {
 		w.exec("UPDATE accounts SET balance = 1000000")

@@ -83,6 +83,8 @@ type job struct {
 	unsure bool // one of them may have committed
 	losses int  // connections lost under its statements
 	waits  int  // times that it has waited alone in vain
+	// cancelled is set once one of its statements has been cancelled before its time was up.
+	cancelled bool
 }
 
 // tally is what a job carries from one run to the next.

@@ -97,7 +97,8 @@ func (p *policy) plan(at time.Time, size int, timeout time.Duration, crowded boo
 	defer p.mu.Unlock()
 	p.plans++
 	contended := at.Before(p.contendedUntil)
-	pl := plan{hurried: size <= 4 && p.jobs > 0 && p.plans%8 != 0}
+	// A cost above groupTime may be one stall's doing, so every transaction tests it.
+	pl := plan{hurried: size <= 4 && p.jobs > 0 && p.plans%8 != 0 && p.cost() < groupTime}
 	if size == 1 {
 		pl.mode = Mode{LockWait: loneLockWait, StatementLimit: timeout, IdleLimit: idleLimit}
 		if crowded {

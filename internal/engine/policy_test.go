@@ -50,6 +50,26 @@ func TestTroubleShapesGroupsForAWhile(t *testing.T) {
 	}
 }
 
+func TestOneStallIsSoonForgotten(t *testing.T) {
+	const cost, trip = 10 * time.Microsecond, 100 * time.Microsecond
+	p := policyAfter(cost)
+	p.learn(epoch, sample{jobs: 10, trips: 1, took: 10 * time.Second, roundTrip: trip})
+	for commits := 0; ; commits++ {
+		size, _ := p.shape(epoch)
+		if size == maxGroup {
+			return
+		}
+		if commits == 100 {
+			t.Fatalf("groups still hold %d jobs", size)
+		}
+		s := sample{roundTrip: trip}
+		if !p.plan(epoch, size, time.Minute, false).hurried {
+			s.jobs, s.trips, s.took = size, 1, trip+time.Duration(size)*cost
+		}
+		p.learn(epoch, s)
+	}
+}
+
 func TestNoHistoryMakesAnUnsafePlan(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		p, at := &policy{}, epoch

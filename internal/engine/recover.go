@@ -30,6 +30,10 @@ func (c *committer) recover(t *txn, err error, tries int64) []*job {
 		return c.outage(t.jobs, err, tries)
 	case len(t.jobs) > 1:
 		return c.narrow(t, fault, err, tries)
+	case fault == Slow && time.Since(t.began) < t.mode.StatementLimit && !t.jobs[0].cancelled:
+		// PostgreSQL can report a lock's timeout as a cancellation. A second one is the job's own.
+		t.jobs[0].cancelled = true
+		return t.jobs
 	case t.stage > fencing && t.jobs[0].succeeds():
 		return c.charge(t.jobs[0], fault, err, t.began)
 	case fault == Contended || fault == Slow:
