@@ -97,8 +97,7 @@ func (p *policy) plan(at time.Time, size int, timeout time.Duration, crowded boo
 	defer p.mu.Unlock()
 	p.plans++
 	contended := at.Before(p.contendedUntil)
-	// A cost above groupTime may be one stall's doing, so every transaction tests it.
-	pl := plan{hurried: size <= 4 && p.jobs > 0 && p.plans%8 != 0 && p.cost() < groupTime}
+	pl := plan{hurried: size <= 4 && p.jobs > 0 && p.plans%8 != 0}
 	if size == 1 {
 		pl.mode = Mode{LockWait: loneLockWait, StatementLimit: timeout, IdleLimit: idleLimit}
 		if crowded {
@@ -131,8 +130,12 @@ func (p *policy) learn(at time.Time, s sample) {
 	if s.jobs > 0 {
 		const decay = 0.8
 		took := max(s.took-time.Duration(s.trips)*p.roundTrip, s.took/4)
-		p.took, p.jobs = p.took*decay+float64(took), p.jobs*decay+float64(s.jobs)
 		p.recent[p.samples%len(p.recent)] = took / time.Duration(s.jobs)
+		if p.jobs > 0 {
+			// One stall must not make groups of one, which on a busy machine would go on looking costly.
+			took = min(took, 4*max(p.cost(), costly)*time.Duration(s.jobs))
+		}
+		p.took, p.jobs = p.took*decay+float64(took), p.jobs*decay+float64(s.jobs)
 		p.samples++
 	}
 }

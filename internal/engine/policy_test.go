@@ -50,23 +50,22 @@ func TestTroubleShapesGroupsForAWhile(t *testing.T) {
 	}
 }
 
-func TestOneStallIsSoonForgotten(t *testing.T) {
-	const cost, trip = 10 * time.Microsecond, 100 * time.Microsecond
-	p := policyAfter(cost)
-	p.learn(epoch, sample{jobs: 10, trips: 1, took: 10 * time.Second, roundTrip: trip})
-	for commits := 0; ; commits++ {
-		size, _ := p.shape(epoch)
-		if size == maxGroup {
-			return
-		}
-		if commits == 100 {
-			t.Fatalf("groups still hold %d jobs", size)
-		}
-		s := sample{roundTrip: trip}
-		if !p.plan(epoch, size, time.Minute, false).hurried {
-			s.jobs, s.trips, s.took = size, 1, trip+time.Duration(size)*cost
-		}
-		p.learn(epoch, s)
+func TestOneStallIsNotTakenForTheCost(t *testing.T) {
+	p := policyAfter(10 * time.Microsecond)
+	learn := func(size int, each time.Duration) (next int) {
+		p.learn(epoch, sample{jobs: size, trips: 1, took: time.Duration(size) * each, roundTrip: 100 * time.Microsecond})
+		next, _ = p.shape(epoch)
+		return next
+	}
+	size := learn(maxGroup, 40*time.Millisecond)
+	if size < firstGroup {
+		t.Errorf("after one stall, a group holds %d jobs", size)
+	}
+	for range 20 {
+		size = learn(size, 40*time.Millisecond)
+	}
+	if size != 1 {
+		t.Errorf("when jobs stay slow, a group holds %d", size)
 	}
 }
 
